@@ -1,0 +1,2 @@
+add_executable(example_mean mean.cpp)
+target_link_libraries(example_mean PRIVATE gossip)

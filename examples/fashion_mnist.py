@@ -1,0 +1,101 @@
+"""Trains a 2.9-million-parameter MLP on Fashion-MNIST, by gossip.
+
+    gossipd launch -n 4 -- python examples/fashion_mnist.py
+
+The lines marked "gossip" are all that differs from training on one worker.
+"""
+
+import argparse
+import gzip
+import hashlib
+import itertools
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+import gossipd
+
+BATCH = 32
+
+
+def load(folder: Path, part: str, device: str) -> tuple[torch.Tensor, torch.Tensor]:
+    def read(name: str, header_bytes: int) -> torch.Tensor:
+        data = gzip.decompress((folder / f"{part}-{name}-ubyte.gz").read_bytes())
+        return torch.tensor(np.frombuffer(data, np.uint8, offset=header_bytes), device=device)
+
+    pixels = read("images-idx3", 16).view(-1, 784).float()
+    return pixels.div_(255).sub_(0.2860).div_(0.3530), read("labels-idx1", 8).long()
+
+
+def make_model() -> nn.Module:
+    layers: list[nn.Module] = [nn.Dropout(0.2)]
+    for inputs, outputs in itertools.pairwise([784, 1024, 1024, 1024]):
+        layers += [nn.Linear(inputs, outputs), nn.ReLU(), nn.Dropout(0.5)]
+    model = nn.Sequential(*layers, nn.Linear(1024, 10))
+    for layer in model:
+        if isinstance(layer, nn.Linear):
+            nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+    return model
+
+
+@torch.no_grad()
+def accuracy(model: nn.Module, images: torch.Tensor, labels: torch.Tensor) -> float:
+    model.eval()
+    correct = model(images).argmax(dim=1) == labels
+    model.train()
+    return float(100 * correct.float().mean())
+
+
+def fingerprint(model: nn.Module) -> str:
+    weights = nn.utils.parameters_to_vector(model.parameters()).detach().cpu()
+    return hashlib.sha256(weights.numpy().tobytes()).hexdigest()[:12]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Train an MLP on Fashion-MNIST, by gossip.")
+    parser.add_argument("--data", type=Path, default="/usr/share/datasets/fashion-mnist")
+    parser.add_argument("--epochs", type=int, default=3)
+    parser.add_argument("--seed", type=int, default=0)
+    args = parser.parse_args()
+    if not (args.data / "train-images-idx3-ubyte.gz").exists():
+        parser.error(f"no Fashion-MNIST in {args.data}: give --data the folder of its four .gz files")
+
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    images, labels = load(args.data, "train", device)
+    test_set = load(args.data, "t10k", device)
+    torch.manual_seed(args.seed)
+    model = make_model().to(device)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9, nesterov=True)
+
+    peer = gossipd.torch.attach(model, optimizer)  # gossip
+
+    shuffler = torch.Generator().manual_seed(args.seed)
+    torch.manual_seed(1000 * args.seed + peer.rank)  # gossip: each worker has its own dropout,
+    for epoch in range(1, args.epochs + 1):
+        order = torch.randperm(len(images), generator=shuffler)
+        batches = order[peer.rank :: peer.world_size].split(BATCH)  # and its own part of the data.
+        started = time.monotonic()
+        for step, batch in enumerate(batches, start=1):
+            loss = nn.functional.cross_entropy(model(images[batch]), labels[batch])
+            optimizer.zero_grad()
+            torch.autograd.backward(loss)
+            optimizer.step()
+            if step % 160 == 0:
+                distance = peer.last_report and peer.last_report.distance
+                print(
+                    f"epoch {epoch}  step {step}/{len(batches)}  loss {loss.item():.3f}  "
+                    f"{step / (time.monotonic() - started):.0f} steps/s  "
+                    f"distance to neighbour {'-' if distance is None else f'{distance:.2%}'}"
+                )
+        print(f"epoch {epoch}  accuracy {accuracy(model, *test_set):.2f}%")
+
+    peer.finish()  # gossip
+
+    print(f"final accuracy {accuracy(model, *test_set):.2f}%  model {fingerprint(model)}")
+
+
+if __name__ == "__main__":
+    main()

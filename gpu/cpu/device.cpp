@@ -1,0 +1,85 @@
+#include "gpu/device.hpp"
+
+#include <fmt/format.h>
+#include <sys/mman.h>
+#include <thrust/execution_policy.h>
+#include <thrust/for_each.h>
+
+#include <cstring>
+#include <system_error>
+
+#include "gpu/cpu/tile_functor.hpp"
+
+namespace gossip::gpu {
+namespace {
+
+template <class Math>
+void for_each_tile(const Pass& pass) {
+  thrust::for_each_n(thrust::device, pass.tiles, pass.tile_count, TileFunctor<Math>{pass});
+}
+
+// `flatten` inlines everything into each of these, so the same source is compiled once for each
+// instruction set, and no function that others call contains instructions that a CPU may lack.
+template <class Math>
+[[gnu::flatten]] void run_baseline(const Pass& pass) {
+  for_each_tile<Math>(pass);
+}
+
+#ifdef __x86_64__
+template <class Math>
+[[gnu::flatten, gnu::target("avx2")]] void run_avx2(const Pass& pass) {
+  for_each_tile<Math>(pass);
+}
+#endif
+
+class CpuDevice final : public Device {
+ public:
+  explicit CpuDevice(Instructions instructions) : instructions_(instructions) {}
+
+  [[nodiscard]] bool is_host() const override { return true; }
+
+  // Pages that are never written cost nothing, and a fork() does not make the rest copy-on-write.
+  Memory allocate(std::size_t bytes) override {
+    void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED) {
+      throw std::system_error(errno, std::generic_category(),
+                              fmt::format("cannot allocate {} bytes", bytes));
+    }
+    madvise(memory, bytes, MADV_HUGEPAGE);
+    madvise(memory, bytes, MADV_DONTFORK);
+    return {static_cast<std::byte*>(memory), [bytes](std::byte* begin) { munmap(begin, bytes); }};
+  }
+
+  Memory pin(std::span<std::byte> /*host*/) override { return {}; }
+  void set_caller_stream(void* /*stream*/) override {}
+
+  void copy(Queue /*queue*/, void* to, const void* from, std::size_t bytes) override {
+    std::memcpy(to, from, bytes);
+  }
+
+  void run(Queue /*queue*/, const Pass& pass) override {
+    with_arithmetic(pass, [&]<class Math>(Math) {
+#ifdef __x86_64__
+      if (instructions_ == Instructions::best && __builtin_cpu_supports("avx2")) {
+        run_avx2<Math>(pass);
+        return;
+      }
+#endif
+      run_baseline<Math>(pass);
+    });
+  }
+
+  void order(Queue /*first*/, Queue /*then*/) override {}
+  void drain(Queue /*queue*/) override {}
+
+ private:
+  [[maybe_unused]] Instructions instructions_;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> open_cpu(Instructions instructions) {
+  return std::make_unique<CpuDevice>(instructions);
+}
+
+}  // namespace gossip::gpu

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+
+#include "gpu/arithmetic.hpp"
+
+namespace gossip::gpu {
+
+/// Does one whole tile in a plain loop, which is what CPU compilers vectorise best.
+template <class Math>
+struct TileFunctor {
+  using Stored = typename Math::Stored;
+
+  const Pass& pass;
+
+  void operator()(const Tile& tile) const {
+    auto* const tensor = static_cast<Stored*>(tile.tensor);
+    if (tile.contiguous || !Math::reads_tensor) {
+      compute(tile, tile.contiguous ? tensor + tile.first : nullptr);
+      return;
+    }
+    std::array<Stored, max_tile_bytes / sizeof(Stored)> gathered;
+    walk(tile, [&](int index, std::int64_t offset) { gathered.data()[index] = tensor[offset]; });
+    compute(tile, gathered.data());
+    if constexpr (Math::writes_tensor) {
+      walk(tile, [&](int index, std::int64_t offset) { tensor[offset] = gathered.data()[index]; });
+    }
+  }
+
+  void compute(const Tile& tile, Stored* elements) const {
+    const auto run = Math::operands(pass, tile.offset, elements);
+    const int count = tile.count;
+    typename Math::Wide difference = 0;
+    typename Math::Wide own = 0;
+#pragma omp simd reduction(+ : difference, own)
+    for (int index = 0; index < count; ++index) {
+      const auto [gap, value] = Math::at(run, index);
+      if constexpr (Math::reads_theirs) {
+        difference += gap * gap;
+        own += value * value;
+      }
+    }
+    if constexpr (Math::reads_theirs) {
+      pass.tally->difference += difference;
+      pass.tally->own += own;
+    }
+  }
+
+  /// Calls `action(index in the tile, offset in the tensor)`. Division is slow, so it steps through
+  /// the two innermost axes and only locates the start of each plane.
+  template <class Action>
+  void walk(const Tile& tile, Action action) const {
+    const Axis* axes = pass.axes + tile.axes;
+    const Axis columns = axes[0];
+    const Axis rows = axes[1];
+    std::uint64_t column = tile.first % columns.extent;
+    std::uint64_t row = tile.first / columns.extent % rows.extent;
+    const int count = tile.count;
+    for (int index = 0; index < count; row = 0) {
+      const std::uint64_t row_start = tile.first + static_cast<std::uint64_t>(index) - column;
+      std::int64_t offset = locate(axes, tile.axis_count, row_start);
+      for (; row < rows.extent && index < count; ++row, offset += rows.stride, column = 0) {
+        for (; column < columns.extent && index < count; ++column) {
+          action(index++, offset + (static_cast<std::int64_t>(column) * columns.stride));
+        }
+      }
+    }
+  }
+};
+
+}  // namespace gossip::gpu

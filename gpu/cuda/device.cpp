@@ -1,0 +1,155 @@
+#include "gpu/device.hpp"
+
+#include <cuda.h>
+#include <cuda_runtime_api.h>
+#include <dlfcn.h>
+#include <fmt/format.h>
+
+#include <array>
+#include <stdexcept>
+
+#include "gpu/cuda/kernels.hpp"
+
+namespace gossip::gpu {
+namespace {
+
+void check(cudaError_t result, std::string_view action) {
+  if (result == cudaSuccess) return;
+  cudaGetLastError();  // Or Thrust would report it again, as its own.
+  throw std::runtime_error(fmt::format("CUDA cannot {}: {}", action, cudaGetErrorString(result)));
+}
+
+template <class Function>
+Function* driver_function(const char* name) {
+  return reinterpret_cast<Function*>(dlsym(dlopen("libcuda.so.1", RTLD_LAZY), name));
+}
+
+/// Makes a device current for a scope. It restores the thread's context and not its device number,
+/// because selecting device 0 on a thread that had none would make a context there.
+class CurrentDevice {
+ public:
+  explicit CurrentDevice(int index) {
+    static auto* const get = driver_function<decltype(cuCtxGetCurrent)>("cuCtxGetCurrent");
+    get(&previous_);
+    cudaSetDevice(index);  // A failure shows in the next call, which is checked.
+  }
+  CurrentDevice(const CurrentDevice&) = delete;
+  CurrentDevice& operator=(const CurrentDevice&) = delete;
+  ~CurrentDevice() {
+    static auto* const set = driver_function<decltype(cuCtxSetCurrent)>("cuCtxSetCurrent");
+    set(previous_);
+  }
+
+ private:
+  CUcontext previous_ = nullptr;
+};
+
+using Stream = std::unique_ptr<CUstream_st, decltype(&cudaStreamDestroy)>;
+using Event = std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)>;
+
+/// Non-blocking, so that the legacy default stream and this one never wait for each other.
+Stream make_side_stream(int device) {
+  const CurrentDevice current(device);
+  cudaStream_t stream = nullptr;
+  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
+  return {stream, cudaStreamDestroy};
+}
+
+/// Waiting for it sleeps, where the default would spin a core.
+Event make_event(int device) {
+  const CurrentDevice current(device);
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming | cudaEventBlockingSync),
+        "create an event");
+  return {event, cudaEventDestroy};
+}
+
+class CudaDevice final : public Device {
+ public:
+  explicit CudaDevice(int index)
+      : index_(index),
+        outbound_(make_side_stream(index)),
+        inbound_(make_side_stream(index)),
+        events_{make_event(index), make_event(index), make_event(index)} {}
+
+  [[nodiscard]] bool is_host() const override { return false; }
+
+  Memory allocate(std::size_t bytes) override {
+    const CurrentDevice current(index_);
+    void* memory = nullptr;
+    check(cudaMalloc(&memory, bytes), fmt::format("allocate {} bytes on GPU {}", bytes, index_));
+    return released_by(cudaFree, memory);
+  }
+
+  Memory pin(std::span<std::byte> host) override {
+    const CurrentDevice current(index_);
+    check(cudaHostRegister(host.data(), host.size(), cudaHostRegisterDefault),
+          fmt::format("pin {} bytes of host memory", host.size()));
+    return released_by(cudaHostUnregister, host.data());
+  }
+
+  void set_caller_stream(void* stream) override { caller_ = static_cast<cudaStream_t>(stream); }
+
+  void copy(Queue queue, void* to, const void* from, std::size_t bytes) override {
+    const CurrentDevice current(index_);
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_of(queue)), "start a copy");
+  }
+
+  void run(Queue queue, const Pass& pass) override {
+    const CurrentDevice current(index_);
+    launch(pass, stream_of(queue));
+  }
+
+  void order(Queue first, Queue then) override {
+    const CurrentDevice current(index_);
+    check(cudaStreamWaitEvent(stream_of(then), mark(first), 0), "order two streams");
+  }
+
+  void drain(Queue queue) override {
+    const CurrentDevice current(index_);
+    check(cudaEventSynchronize(mark(queue)), "finish a copy or a kernel");
+  }
+
+ private:
+  [[nodiscard]] cudaStream_t stream_of(Queue queue) const {
+    if (queue == Queue::caller) return caller_;
+    return queue == Queue::outbound ? outbound_.get() : inbound_.get();
+  }
+
+  // A wait refers to the record made before it, so one event for each queue can be reused.
+  cudaEvent_t mark(Queue queue) {
+    cudaEvent_t event = events_.at(static_cast<std::size_t>(queue)).get();
+    check(cudaEventRecord(event, stream_of(queue)), "record an event");
+    return event;
+  }
+
+  Memory released_by(cudaError_t (*release)(void*), void* memory) const {
+    return {static_cast<std::byte*>(memory), [release, index = index_](std::byte* begin) {
+              const CurrentDevice current(index);
+              release(begin);
+            }};
+  }
+
+  int index_;
+  cudaStream_t caller_ = nullptr;
+  Stream outbound_;
+  Stream inbound_;
+  std::array<Event, 3> events_;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> open_cuda(int index) {
+  int driver = 0;
+  check(cudaDriverGetVersion(&driver), "find the driver's version");
+  if (driver == 0) throw std::runtime_error("the tensors are on a GPU, but no CUDA driver is loaded");
+  int count = 0;
+  check(cudaGetDeviceCount(&count), "list the GPUs");
+  if (index < 0 || index >= count) {
+    throw std::runtime_error(
+        fmt::format("the tensors are on GPU {}, but this process sees {} GPUs", index, count));
+  }
+  return std::make_unique<CudaDevice>(index);
+}
+
+}  // namespace gossip::gpu

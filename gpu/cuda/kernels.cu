@@ -1,0 +1,37 @@
+#include <cooperative_groups.h>
+#include <cooperative_groups/reduce.h>
+#include <thrust/execution_policy.h>
+#include <thrust/for_each.h>
+#include <thrust/iterator/counting_iterator.h>
+
+#include "gpu/cuda/kernels.hpp"
+#include "gpu/cuda/lane_functor.hpp"
+
+namespace gossip::gpu {
+
+struct AtomicSum {
+  __host__ __device__ static void add([[maybe_unused]] Tally& tally,
+                                      [[maybe_unused]] const Tally& part) {
+#ifdef __CUDA_ARCH__
+    namespace cg = cooperative_groups;
+    // One atomic for each warp, not for each thread.
+    const auto warp = cg::coalesced_threads();
+    const double difference = cg::reduce(warp, part.difference, cg::plus<double>());
+    const double own = cg::reduce(warp, part.own, cg::plus<double>());
+    if (warp.thread_rank() == 0) {
+      atomicAdd(&tally.difference, difference);
+      atomicAdd(&tally.own, own);
+    }
+#endif
+  }
+};
+
+void launch(const Pass& pass, cudaStream_t stream) {
+  with_arithmetic(pass, [&](auto math) {
+    using namespace gossip_cuda;
+    thrust::for_each_n(thrust::cuda::par_nosync.on(stream),
+                       thrust::counting_iterator<std::size_t>(0), pass.tile_count * lanes, LaneFunctor<decltype(math), AtomicSum>{pass});
+  });
+}
+
+}  // namespace gossip::gpu

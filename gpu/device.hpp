@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+
+#include "gpu/pass.hpp"
+
+namespace gossip::gpu {
+
+/// Work in one queue runs in order, at some time after it was enqueued.
+enum class Queue : std::uint8_t {
+  caller,    ///< The trainer's own stream: the only one that may touch its tensors.
+  outbound,  ///< Copies to the host.
+  inbound,   ///< Copies from the host, and the work on them.
+};
+
+/// Device memory, or pinned host memory, until it is destroyed. The device must outlive it.
+using Memory = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;
+
+/// The little that a back end has to provide. Failures are exceptions.
+class Device {
+ public:
+  Device() = default;
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  virtual ~Device() = default;
+
+  /// If so, passes run at once and on any host memory, and nothing needs staging.
+  [[nodiscard]] virtual bool is_host() const = 0;
+
+  virtual Memory allocate(std::size_t bytes) = 0;
+  virtual Memory pin(std::span<std::byte> host) = 0;
+
+  virtual void set_caller_stream(void* stream) = 0;
+  virtual void copy(Queue queue, void* to, const void* from, std::size_t bytes) = 0;
+  virtual void run(Queue queue, const Pass& pass) = 0;
+
+  /// What is enqueued on `then` from now on waits for what is on `first` now. Does not block.
+  virtual void order(Queue first, Queue then) = 0;
+  /// Blocks until a side queue is empty.
+  virtual void drain(Queue queue) = 0;
+};
+
+enum class Instructions : std::uint8_t { baseline, best };
+
+std::unique_ptr<Device> open_cpu(Instructions instructions = Instructions::best);
+
+/// Throws, with the reason, if this build or this host cannot use that device.
+std::unique_ptr<Device> open_cuda(int index);
+
+}  // namespace gossip::gpu

@@ -1,0 +1,115 @@
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+#include "base/element_type.hpp"
+
+#ifdef __CUDACC__
+#define GOSSIP_ANYWHERE __host__ __device__
+#else
+#define GOSSIP_ANYWHERE
+#endif
+
+// Conversions between stored elements and the type that arithmetic is done in. They are written in
+// integers and without branches, so that CPU compilers vectorise them and a GPU gets the same bits.
+
+namespace gossip::gpu {
+
+template <class To, class From>
+GOSSIP_ANYWHERE To bits_as(From from) {
+  To to;
+  std::memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+// A format's `narrow` adds `dither` / 2^32 of a unit in the last place to the magnitude, and
+// truncates. With a uniform dither, that rounds without bias.
+
+template <class Number, class Bits, Bits Exponent>
+struct NativeFormat {
+  using Stored = Number;
+  using Wide = Number;
+
+  GOSSIP_ANYWHERE static Wide widen(Stored value) { return value; }
+  GOSSIP_ANYWHERE static Stored narrow(Wide value, std::uint32_t /*dither*/) { return value; }
+  GOSSIP_ANYWHERE static bool fits(Wide value) {
+    return (bits_as<Bits>(value) & Exponent) != Exponent;
+  }
+};
+
+using Float32 = NativeFormat<float, std::uint32_t, 0x7f800000U>;
+using Float64 = NativeFormat<double, std::uint64_t, 0x7ff0000000000000U>;
+
+GOSSIP_ANYWHERE inline std::int32_t magnitude_bits(float value) {
+  return static_cast<std::int32_t>(bits_as<std::uint32_t>(value) & 0x7fffffffU);
+}
+
+struct BFloat16 {
+  using Stored = std::uint16_t;
+  using Wide = float;
+
+  GOSSIP_ANYWHERE static Wide widen(Stored value) {
+    return bits_as<float>(std::uint32_t{value} << 16U);
+  }
+  GOSSIP_ANYWHERE static Stored narrow(Wide value, std::uint32_t dither) {
+    return static_cast<Stored>((bits_as<std::uint32_t>(value) + (dither >> 16U)) >> 16U);
+  }
+  /// Whether `narrow` gives a finite number, whatever the dither.
+  GOSSIP_ANYWHERE static bool fits(Wide value) { return magnitude_bits(value) <= 0x7f7f0000; }
+};
+
+// Subnormal halves are spaced like those just above the smallest normal one, so both directions
+// shift them up by that value and treat them as normal.
+struct Float16 {
+  using Stored = std::uint16_t;
+  using Wide = float;
+
+  static constexpr std::uint32_t rebias = 112U << 23U;
+  static constexpr std::uint32_t smallest_normal = 113U << 23U;
+
+  GOSSIP_ANYWHERE static std::uint32_t mask(bool condition) { return condition ? ~0U : 0U; }
+
+  GOSSIP_ANYWHERE static Wide widen(Stored value) {
+    const std::uint32_t body = (value & 0x7fffU) << 13U;
+    const std::uint32_t subnormal = mask(static_cast<std::int32_t>(body) < 0x00800000);
+    const std::uint32_t special = mask(static_cast<std::int32_t>(body) >= 0x0f800000);
+    const std::uint32_t shifted = body + rebias + (special & rebias) + (subnormal & (1U << 23U));
+    const float magnitude = bits_as<float>(shifted) - bits_as<float>(subnormal & smallest_normal);
+    return bits_as<float>(bits_as<std::uint32_t>(magnitude) | ((value & 0x8000U) << 16U));
+  }
+  GOSSIP_ANYWHERE static Stored narrow(Wide value, std::uint32_t dither) {
+    const std::uint32_t subnormal = mask(magnitude_bits(value) < std::int32_t{smallest_normal});
+    const float shifted =
+        bits_as<float>(magnitude_bits(value)) + bits_as<float>(subnormal & smallest_normal);
+    const std::uint32_t body =
+        bits_as<std::uint32_t>(shifted) + (dither >> 19U) - rebias - (subnormal & (1U << 23U));
+    return static_cast<Stored>((body >> 13U) | ((bits_as<std::uint32_t>(value) >> 16U) & 0x8000U));
+  }
+  GOSSIP_ANYWHERE static bool fits(Wide value) { return magnitude_bits(value) <= 0x477fe000; }
+};
+
+/// Rounds to the nearest value, and ties to the even one.
+template <class Format>
+typename Format::Stored nearest(typename Format::Wide value) {
+  if constexpr (std::is_integral_v<typename Format::Stored>) {
+    const std::uint32_t odd = Format::narrow(value, 0) & 1U;
+    return Format::narrow(value, 0x7fffffffU + odd);
+  } else {
+    return value;
+  }
+}
+
+/// Calls `action` with a value of the format of `type`.
+template <class Action>
+void with_format(ElementType type, Action action) {
+  switch (type) {
+    case ElementType::float32: return action(Float32());
+    case ElementType::bfloat16: return action(BFloat16());
+    case ElementType::float16: return action(Float16());
+    case ElementType::float64: return action(Float64());
+  }
+}
+
+}  // namespace gossip::gpu

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "base/element_type.hpp"
+
+// A pass is one launch over a run of tiles. These plain structs are all that crosses from the rest
+// of the program into the Thrust code.
+
+namespace gossip::gpu {
+
+/// With x the tensors, s our snapshot, t a neighbour's, w its weight and c the correction:
+enum class Operation : std::uint8_t {
+  snapshot,            ///< s = x
+  apply,               ///< x += c
+  apply_and_snapshot,  ///< x += c, then s = x
+  fold_first,          ///< c = w (t - s)
+  fold_more,           ///< c += w (t - s)
+  blend,               ///< x += w (t - x), for when x is known to equal s
+  adopt,               ///< x = s
+};
+
+struct Axis {
+  std::uint64_t extent = 1;
+  std::int64_t stride = 0;  ///< In elements.
+};
+
+/// Small enough to spread one shard over a GPU, large enough that the table is 0.1% of the model.
+inline constexpr std::size_t max_tile_bytes = std::size_t{32} << 10U;
+
+/// A run of one tensor's elements, consecutive in row-major order and within one shard.
+struct Tile {
+  void* tensor = nullptr;
+  std::uint64_t first = 0;   ///< Its first element's row-major index.
+  std::uint64_t offset = 0;  ///< Where that element lies in a snapshot, in bytes.
+  std::uint32_t axes = 0;    ///< Where the tensor's axes begin in the table, innermost first.
+  std::uint16_t count = 0;
+  std::uint8_t axis_count = 0;  ///< At least 2, so that loops need no special case.
+  bool contiguous = false;
+};
+
+/// Sums of squares, gathered while mixing.
+struct Tally {
+  double difference = 0;
+  double own = 0;
+};
+
+struct Pass {
+  Operation operation = Operation::snapshot;
+  ElementType type = ElementType::float32;
+  const Tile* tiles = nullptr;
+  std::size_t tile_count = 0;
+  const Axis* axes = nullptr;
+  std::byte* snapshot = nullptr;
+  std::byte* correction = nullptr;  ///< May be the snapshot itself.
+  const std::byte* theirs = nullptr;
+  std::size_t theirs_offset = 0;  ///< The snapshot offset of the first byte of `theirs`.
+  double weight = 0;
+  std::uint32_t seed = 0;  ///< For stochastic rounding.
+  Tally* tally = nullptr;
+};
+
+}  // namespace gossip::gpu

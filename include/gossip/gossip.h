@@ -1,0 +1,110 @@
+/* libgossip: averages a trainer's tensors with those of its peers, through this rank's gossipd.
+ *
+ * Use a peer from one thread at a time. Its tensors are read and written only inside these calls;
+ * on a GPU, in order on the peer's stream. */
+#ifndef GOSSIP_GOSSIP_H
+#define GOSSIP_GOSSIP_H
+
+/* NOLINTBEGIN(modernize-*, performance-enum-size, readability-identifier-naming): this is C. */
+#include <dlpack/dlpack.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define GOSSIP_API __attribute__((visibility("default")))
+
+typedef struct gossip_peer gossip_peer;
+
+typedef enum gossip_status {
+  GOSSIP_OK = 0,
+  GOSSIP_INVALID_ARGUMENT, /* The tensors, the options or the order of calls. */
+  GOSSIP_BAD_CONFIG,       /* The topology file or the rank. */
+  GOSSIP_MISMATCH,         /* Another peer has different tensors. */
+  GOSSIP_NO_DAEMON,        /* This rank's daemon is missing, silent, or turned us away. */
+  GOSSIP_TIMEOUT,
+  GOSSIP_INTERRUPTED,
+  GOSSIP_SYSTEM_ERROR /* Memory, CUDA or the operating system. */
+} gossip_status;
+
+/* The name, shape and strides are copied. The elements must stay where they are until
+ * gossip_finish or gossip_close. Integer and boolean tensors are compared, but never changed. */
+typedef struct gossip_tensor {
+  const char* name;
+  DLTensor tensor;
+} gossip_tensor;
+
+typedef struct gossip_options {
+  size_t size;            /* sizeof(gossip_options), so that fields can be added. */
+  const char* config;     /* The topology file. NULL: $GOSSIP_CONFIG. */
+  int32_t rank;           /* -1: $GOSSIP_RANK. */
+  double timeout_seconds; /* For gossip_open. 0: ten minutes. */
+  void* stream;           /* A cudaStream_t. NULL: the legacy default stream. */
+
+  /* These are called only on the thread that is inside a libgossip call. */
+  void (*warn)(void* context, const char* message); /* NULL: print to stderr. */
+  int (*interrupted)(void* context);                /* Polled in waits; non-zero ends the call. */
+  void* context;
+} gossip_options;
+
+#define GOSSIP_OPTIONS_INIT {sizeof(gossip_options), NULL, -1, 0, NULL, NULL, NULL, NULL}
+
+/* Valid until the next call that gives a report, or gossip_close. */
+typedef struct gossip_report {
+  uint64_t round; /* The number of the latest round. */
+  const uint32_t* mixed_with;
+  size_t mixed_with_count;
+  const uint32_t* missed; /* Ranks that were left out, wholly or in part. */
+  size_t missed_count;
+  /* |theirs - ours| / |ours| before mixing. NaN if nothing was mixed, and outside rounds. */
+  double distance;
+} gossip_report;
+
+/* Joins the group. Blocks until the tensors hold the group's model: that of the lowest rank if all
+ * start together, or a copy from a peer if they train already. `options` may be NULL. */
+GOSSIP_API gossip_status gossip_open(const gossip_tensor* tensors, size_t count,
+                                     const gossip_options* options, gossip_peer** peer);
+
+/* In the calls below `report` may be NULL. */
+
+/* Call after each optimizer step. Every `every`th call runs a round, and blocks for at most
+ * `patience` without progress. `*report` is NULL unless a round's result was applied. */
+GOSSIP_API gossip_status gossip_step(gossip_peer* peer, const gossip_report** report);
+
+/* One blocking round, now, in either mode. */
+GOSSIP_API gossip_status gossip_average(gossip_peer* peer, const gossip_report** report);
+
+/* Blocks until every peer that trains has called it too, and gives them all their exact mean, bit
+ * for bit the same. A timeout of 0 means none. After a failure the peer can go on training. */
+GOSSIP_API gossip_status gossip_consensus(gossip_peer* peer, double timeout_seconds,
+                                          const gossip_report** report);
+
+/* The same among the peers that finish, after which this one has left the group. */
+GOSSIP_API gossip_status gossip_finish(gossip_peer* peer, double timeout_seconds,
+                                       const gossip_report** report);
+
+/* Leaves at once, if the peer has not left, and frees it. Accepts NULL. */
+GOSSIP_API void gossip_close(gossip_peer* peer);
+
+/* None of these block. */
+
+GOSSIP_API uint32_t gossip_rank(const gossip_peer* peer);
+GOSSIP_API uint32_t gossip_world_size(const gossip_peer* peer);
+
+/* Non-zero if the next gossip_step will do more than count. */
+GOSSIP_API int gossip_round_due(const gossip_peer* peer);
+
+/* Sets the cudaStream_t on which later calls read and write the tensors. */
+GOSSIP_API void gossip_set_stream(gossip_peer* peer, void* stream);
+
+/* Why this thread's last failed call failed. */
+GOSSIP_API const char* gossip_last_error(void);
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*, performance-enum-size, readability-identifier-naming) */
+
+#endif

@@ -1,0 +1,109 @@
+#include <gossip/gossip.h>
+
+#include "peer/client/trainer.hpp"
+
+struct gossip_peer {
+  gossip_peer(std::span<const gossip_tensor> tensors, const gossip_options* options)
+      : trainer(tensors, options) {}
+
+  gossip::client::Trainer trainer;
+  gossip::Report latest;
+  gossip_report latest_view{};
+};
+
+namespace {
+
+std::string& last_error() {
+  thread_local std::string message;
+  return message;
+}
+
+gossip_status fail(gossip_status status, const std::exception& error) {
+  last_error() = error.what();
+  return status;
+}
+
+template <class Action>
+gossip_status guarded(Action action) {
+  try {
+    action();
+    return GOSSIP_OK;
+  } catch (const gossip::Error& error) {
+    return fail(error.status(), error);
+  } catch (const gossip::ConfigError& error) {
+    return fail(GOSSIP_BAD_CONFIG, error);
+  } catch (const std::invalid_argument& error) {
+    return fail(GOSSIP_INVALID_ARGUMENT, error);
+  } catch (const std::exception& error) {
+    return fail(GOSSIP_SYSTEM_ERROR, error);
+  }
+}
+
+template <class Call>
+gossip_status reporting(gossip_peer* peer, const gossip_report** report, Call call) {
+  if (report != nullptr) *report = nullptr;
+  return guarded([&] {
+    if (peer == nullptr) throw std::invalid_argument("this peer is closed");
+    std::optional<gossip::Report> made = call(peer->trainer);
+    if (!made || report == nullptr) return;
+    const gossip::Report& kept = peer->latest = std::move(*made);
+    peer->latest_view = {kept.round,         kept.mixed_with.data(), kept.mixed_with.size(),
+                         kept.missed.data(), kept.missed.size(),     kept.distance};
+    *report = &peer->latest_view;
+  });
+}
+
+}  // namespace
+
+gossip_status gossip_open(const gossip_tensor* tensors, size_t count, const gossip_options* options,
+                          gossip_peer** peer) {
+  return guarded([&] {
+    if (peer != nullptr) *peer = nullptr;
+    if (peer == nullptr || (tensors == nullptr && count > 0)) {
+      throw std::invalid_argument("gossip_open was given a null pointer");
+    }
+    *peer = new gossip_peer({tensors, count}, options);
+  });
+}
+
+gossip_status gossip_step(gossip_peer* peer, const gossip_report** report) {
+  return reporting(peer, report, [](auto& trainer) { return trainer.step(); });
+}
+
+gossip_status gossip_average(gossip_peer* peer, const gossip_report** report) {
+  return reporting(peer, report, [](auto& trainer) { return trainer.average(); });
+}
+
+gossip_status gossip_consensus(gossip_peer* peer, double timeout_seconds, const gossip_report** report) {
+  return reporting(peer, report, [&](auto& trainer) {
+    return trainer.meet(gossip::Phase::consensus, timeout_seconds);
+  });
+}
+
+gossip_status gossip_finish(gossip_peer* peer, double timeout_seconds, const gossip_report** report) {
+  return reporting(peer, report, [&](auto& trainer) {
+    return trainer.meet(gossip::Phase::finish, timeout_seconds);
+  });
+}
+
+void gossip_close(gossip_peer* peer) {
+  if (peer != nullptr && !peer->trainer.is_forked_copy()) delete peer;
+}
+
+uint32_t gossip_rank(const gossip_peer* peer) {
+  return peer != nullptr ? peer->trainer.settings().rank : 0;
+}
+
+uint32_t gossip_world_size(const gossip_peer* peer) {
+  return peer != nullptr ? peer->trainer.settings().config.world_size() : 0;
+}
+
+int gossip_round_due(const gossip_peer* peer) {
+  return peer == nullptr || peer->trainer.round_due() ? 1 : 0;
+}
+
+void gossip_set_stream(gossip_peer* peer, void* stream) {
+  if (peer != nullptr) peer->trainer.set_stream(stream);
+}
+
+const char* gossip_last_error() { return last_error().c_str(); }

@@ -1,0 +1,118 @@
+#include "peer/client/model.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+#include <stdexcept>
+
+#include "peer/client/ties.hpp"
+
+namespace gossip::client {
+namespace {
+
+[[noreturn]] void refuse(std::string_view name, std::string_view cause) {
+  throw std::invalid_argument(fmt::format(R"(tensor "{:.100}" {})", name, cause));
+}
+
+std::string type_name(const gossip_tensor& named) {
+  constexpr int dlpack_bool = 6;  // Newer than the oldest dlpack.h that we build with.
+  const auto [code, bits, lanes] = named.tensor.dtype;
+  if (lanes == 1) {
+    if (code == dlpack_bool) return "bool";
+    if (code == kDLInt || code == kDLUInt) return fmt::format("{}int{}", code == kDLUInt ? "u" : "", bits);
+    if (code == kDLBfloat && bits == 16) return "bfloat16";
+    if (code == kDLFloat && (bits == 16 || bits == 32 || bits == 64)) return fmt::format("float{}", bits);
+  }
+  refuse(named.name,
+         fmt::format("has {}; only float32, bfloat16, float16 and float64 can be averaged",
+                     code == kDLComplex
+                         ? "complex elements (pass a real view of it)"
+                         : fmt::format("DLPack type code {} with {} bits and {} lanes", code, bits, lanes)));
+}
+
+TensorSpec describe(const gossip_tensor& named) {
+  if (named.name == nullptr) throw std::invalid_argument("every tensor needs a name");
+  const DLTensor& tensor = named.tensor;
+  if (std::string_view(named.name).size() > max_name_bytes) {
+    refuse(named.name, fmt::format("has a name of more than {} bytes", max_name_bytes));
+  }
+  if (static_cast<std::size_t>(tensor.ndim) > max_dimensions) {
+    refuse(named.name, fmt::format("has {} dimensions; the limit is {}", tensor.ndim, max_dimensions));
+  }
+  if (tensor.ndim > 0 && tensor.shape == nullptr) refuse(named.name, "has no shape");
+  const std::span shape(tensor.shape, static_cast<std::size_t>(tensor.ndim));
+  if (std::ranges::any_of(shape, [](std::int64_t extent) { return extent < 0; })) {
+    refuse(named.name, "has a negative extent");
+  }
+  return {.name = named.name, .type = type_name(named), .shape = {shape.begin(), shape.end()}};
+}
+
+gpu::TensorView view_of(const gossip_tensor& named, ElementType type) {
+  const DLTensor& tensor = named.tensor;
+  if (tensor.data == nullptr) refuse(named.name, "has no memory");
+  gpu::TensorView view{.data = static_cast<std::byte*>(tensor.data) + tensor.byte_offset,
+                       .type = type,
+                       .axes = std::vector<gpu::Axis>(static_cast<std::size_t>(tensor.ndim))};
+  if (reinterpret_cast<std::uintptr_t>(view.data) % size_of(type) != 0) {
+    refuse(named.name, "is not aligned to the size of its elements");
+  }
+  std::int64_t packed = 1;
+  for (std::size_t axis = view.axes.size(); axis-- > 0; packed *= tensor.shape[axis]) {
+    view.axes[axis] = {static_cast<std::uint64_t>(tensor.shape[axis]),
+                       tensor.strides != nullptr ? tensor.strides[axis] : packed};
+  }
+  return view;
+}
+
+std::optional<int> gpu_of(const gossip_tensor& named) {
+  const DLDevice device = named.tensor.device;
+  if (device.device_type == kDLCPU || device.device_type == kDLCUDAHost) return std::nullopt;
+  if (device.device_type == kDLCUDA || device.device_type == kDLCUDAManaged) return device.device_id;
+  refuse(named.name, "is neither in host memory nor on a CUDA device");
+}
+
+std::string place_name(std::optional<int> gpu) {
+  return gpu ? fmt::format("GPU {}", *gpu) : "the CPU";
+}
+
+}  // namespace
+
+Model::Model(std::span<const gossip_tensor> tensors) {
+  if (tensors.size() > max_tensors) {
+    throw std::invalid_argument(
+        fmt::format("{} tensors are more than the limit of {}", tensors.size(), max_tensors));
+  }
+  std::set<std::string_view> names;
+  for (const gossip_tensor& named : tensors) {
+    layout.push_back(describe(named));
+    if (!names.insert(named.name).second) refuse(named.name, "is given twice");
+  }
+  std::ignore = ShardMap(layout);  // Refuses absurd shapes before anything multiplies them.
+
+  std::vector<Occupant> occupants;
+  for (std::uint32_t index = 0; index < layout.size(); ++index) {
+    const auto type = layout[index].averaged_as();
+    if (!type || std::ranges::count(layout[index].shape, 0) > 0) continue;
+    const gossip_tensor& named = tensors[index];
+    if (occupants.empty()) gpu = gpu_of(named);
+    if (gpu_of(named) != gpu) {
+      refuse(named.name, fmt::format(R"(is on {}, but "{}" is on {}; all must be on one device)",
+                                     place_name(gpu_of(named)), layout[occupants.front().index].name,
+                                     place_name(gpu)));
+    }
+    occupants.push_back({index, view_of(named, *type)});
+  }
+  if (occupants.empty()) {
+    throw std::invalid_argument("there is nothing to average: no tensor has floating-point elements");
+  }
+
+  find_ties(occupants, layout);
+  map = ShardMap(layout);
+  for (auto& [index, view] : occupants) {
+    view.offset = map.tensor_offsets[index];
+    if (!layout[index].tied_to) averaged.push_back(std::move(view));
+  }
+}
+
+}  // namespace gossip::client

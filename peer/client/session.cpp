@@ -1,0 +1,147 @@
+#include "peer/client/session.hpp"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+
+#include "base/overloaded.hpp"
+#include "proto/codec.hpp"
+
+namespace gossip::client {
+namespace {
+
+/// Shards between messages to the daemon: few enough to be in the cache when they are next used.
+constexpr std::uint32_t batch = 4;
+
+}  // namespace
+
+Session::Session(Descriptor socket, Workspace& workspace, const Attach& attach)
+    : workspace_(workspace),
+      channel_(std::move(socket)),
+      doorbell_(checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "make an eventfd")) {
+  workspace_.return_borrowed();
+  channel_.send(encode<Command>(attach), &workspace_.shared_memory());
+}
+
+// Closing would not do: children that the trainer has forked hold the socket too.
+void Session::hang_up() { shutdown(channel_.socket(), SHUT_RDWR); }
+
+void Session::open_round(bool urgent) {
+  gpu::Mixer& mixer = workspace_.mixer();
+  mixer.begin(urgent ? gpu::Mixer::Pace::blocking : gpu::Mixer::Pace::overlapped);
+  if (urgent) mixer.publish(1);
+  wish_ = voiced_ = urgent ? Wish::hurry : Wish::no_hurry;
+  in_round_ = true;
+  announced_ = mixer.published();
+  send(BeginRound{announced_, urgent});
+}
+
+void Session::open_meeting(Phase phase) {
+  wish_ = voiced_ = Wish::hurry;
+  in_round_ = false;
+  send(Meet{phase});
+}
+
+Outcome Session::converse(std::chrono::milliseconds silence,
+                          const std::function<void(const std::string&)>& meanwhile) try {
+  const gpu::Mixer& mixer = workspace_.mixer();
+  whom_.clear();
+  // Waits are counted and not timed, so that a pause of this process is not blamed on the daemon.
+  for (int silent_waits = 0; silent_waits * waiting_interval < silence;) {
+    meanwhile(whom_);
+    voice_wish();
+    const bool busy = in_round_ && !mixer.all_published();
+    if (speaks_within(busy ? std::chrono::milliseconds(0) : waiting_interval)) {
+      silent_waits = 0;
+      const bool open = channel_.fill();
+      if (std::optional<Outcome> outcome = take_notices()) return *outcome;
+      if (!open) return DaemonLost{"has closed the connection"};
+    } else if (busy) {
+      publish(mixer.published() + batch);
+    } else if (voiced_ != Wish::no_hurry) {
+      ++silent_waits;
+    }
+  }
+  return DaemonLost{"does not answer"};
+} catch (const MalformedMessage& error) {
+  return DaemonLost{std::string("has sent a malformed message: ") + error.what()};
+}
+
+bool Session::speaks_within(std::chrono::milliseconds time) {
+  while (true) {
+    channel_.flush();
+    const short wanted = channel_.flushed() ? POLLIN : POLLIN | POLLOUT;
+    std::array<pollfd, 2> items{{{channel_.socket(), wanted, 0}, {doorbell_.get(), POLLIN, 0}}};
+    const int ready = poll(items.data(), items.size(), static_cast<int>(time.count()));
+    if (ready < 0 && errno != EINTR) checked(ready, "wait for the daemon");
+    if (ready == 0) return false;
+    if ((items[0].revents & ~POLLOUT) != 0) return true;
+    if (eventfd_t rings = 0; eventfd_read(doorbell_.get(), &rings) == 0) voice_wish();
+  }
+}
+
+std::optional<Outcome> Session::take_notices() {
+  std::optional<Outcome> outcome;
+  while (!outcome) {
+    std::optional<Channel::Message> message = channel_.receive();
+    if (!message) break;
+    std::visit(Overloaded{[&](const Arrived& arrived) { take(arrived); },
+                          [&](const Convened& convened) {
+                            workspace_.take(convened);
+                            ++notices_taken_;
+                          },
+                          [&](const Borrow& borrow) {
+                            workspace_.borrow(borrow.rank, std::move(message->file));
+                          },
+                          [&](const Waiting& waiting) { whom_ = waiting.whom; },
+                          [&](const auto& ending) { outcome = ending; }},
+               decode<Notice>(message->bytes));
+  }
+  acknowledge();
+  return outcome;
+}
+
+void Session::take(const Arrived& arrived) {
+  // Our neighbour hears of each batch of our snapshot before we mix it, and works beside us.
+  for (std::uint32_t done = 0; done < arrived.shards.count; done += batch) {
+    Arrived part = arrived;
+    part.shards = {arrived.shards.first + done, std::min(batch, arrived.shards.count - done)};
+    if (in_round_) publish(part.shards.end());
+    workspace_.take(part);
+  }
+  ++notices_taken_;
+  shards_taken_ += arrived.shards.count;
+  if (shards_taken_ >= batch) acknowledge();
+}
+
+void Session::publish(std::uint32_t count) {
+  workspace_.mixer().publish(count);
+  if (workspace_.mixer().published() == announced_) return;
+  announced_ = workspace_.mixer().published();
+  send(Published{announced_});
+  channel_.flush();
+}
+
+void Session::acknowledge() {
+  if (notices_taken_ == 0) return;
+  workspace_.mixer().release();
+  send(Taken{std::exchange(notices_taken_, 0)});
+  shards_taken_ = 0;
+  channel_.flush();
+}
+
+void Session::wish(Wish wish) {
+  if (wish <= wish_) return;
+  wish_ = wish;
+  eventfd_write(doorbell_.get(), 1);
+}
+
+void Session::voice_wish() {
+  const Wish wish = wish_;
+  if (wish == std::exchange(voiced_, wish)) return;
+  send(wish == Wish::cancel ? Command(Cancel()) : Command(Hurry()));
+}
+
+void Session::send(const Command& command) { channel_.send(encode(command)); }
+
+}  // namespace gossip::client

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+
+#include "peer/client/workspace.hpp"
+#include "peer/local/channel.hpp"
+
+namespace gossip::client {
+
+/// The daemon has closed the connection, stopped answering, or said something senseless.
+struct DaemonLost {
+  std::string cause;
+};
+
+using Outcome = std::variant<RoundEnded, Met, Failed, DaemonLost>;
+
+/// One connection to the daemon. A conversation is a command, then notices until its outcome.
+class Session {
+ public:
+  /// What the trainer wants of the conversation that is going on.
+  enum class Wish : std::uint8_t { no_hurry, hurry, cancel };
+
+  Session(Descriptor socket, Workspace& workspace, const Attach& attach);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session() { hang_up(); }
+
+  /// Comes before `converse`, on the trainer's thread.
+  void open_round(bool urgent);
+  void open_meeting(Phase phase);
+
+  /// Does the work that notices ask for. Unless there is no hurry, it gives up on a daemon that is
+  /// silent for `silence`. `meanwhile` is called regularly with whom the daemon waits for.
+  Outcome converse(std::chrono::milliseconds silence,
+                   const std::function<void(const std::string& whom)>& meanwhile);
+
+  /// Whether the daemon says something within `time`.
+  bool speaks_within(std::chrono::milliseconds time);
+
+  // These two may be called while another thread converses.
+  void wish(Wish wish);
+  void hang_up();
+
+ private:
+  std::optional<Outcome> take_notices();
+  void take(const Arrived& arrived);
+  void publish(std::uint32_t count);
+  void acknowledge();
+  void voice_wish();
+  void send(const Command& command);
+
+  Workspace& workspace_;
+  Channel channel_;
+  Descriptor doorbell_;
+  std::atomic<Wish> wish_ = Wish::hurry;
+  Wish voiced_ = Wish::hurry;
+
+  bool in_round_ = false;
+  std::uint32_t announced_ = 0;
+  std::uint32_t notices_taken_ = 0;
+  std::uint32_t shards_taken_ = 0;
+  std::string whom_;
+};
+
+}  // namespace gossip::client

@@ -1,0 +1,81 @@
+#include "peer/client/workspace.hpp"
+
+#include <cstring>
+
+#include "proto/codec.hpp"
+
+namespace gossip::client {
+
+Workspace::Workspace(const Model& model, Rank degree)
+    : map_(model.map),
+      device_(model.gpu ? gpu::open_cuda(*model.gpu) : gpu::open_cpu()),
+      own_(*device_, Segment::create(segment_bytes(map_.bytes), map_.bytes),
+           segment_bytes(map_.bytes), segment_bytes(map_.bytes)),
+      outbox_(own_.segment.bytes().first(map_.bytes)),
+      mixer_(*device_, model.averaged, map_.shards, outbox_, degree) {}
+
+const std::byte* Workspace::bytes_of(const Arrived& arrived) const {
+  const ShardRange range = arrived.shards;
+  const bool in_model = range.first < map_.all().count && range.count <= map_.all().count - range.first;
+  if (in_model && arrived.slot && *arrived.slot < inbox_slots && range.count == 1) {
+    return &own_.segment.bytes()[slot_offset(map_.bytes, *arrived.slot)];
+  }
+  if (in_model && !arrived.slot && borrowed_.contains(arrived.from)) {
+    return &borrowed_.at(arrived.from).segment.bytes()[map_.shards[range.first].offset];
+  }
+  throw MalformedMessage("shards that lie outside the shared memory");
+}
+
+void Workspace::take(const Arrived& arrived) {
+  const std::byte* bytes = bytes_of(arrived);
+  if (arrived.purpose == Purpose::round) {
+    mixer_.mix(arrived.shards, bytes, arrived.weight);
+    return;
+  }
+  for (std::uint32_t index = arrived.shards.first; index < arrived.shards.end(); ++index) {
+    const Shard& shard = map_.shards[index];
+    if (arrived.purpose == Purpose::reduce) {
+      add_to_mean(index, bytes);
+    } else {
+      std::memcpy(&outbox_[shard.offset], bytes, shard.bytes);
+    }
+    bytes += shard.bytes;
+  }
+}
+
+void Workspace::add_to_mean(std::uint32_t shard, const std::byte* copy) {
+  std::byte* own = &outbox_[map_.shards[shard].offset];
+  if (attempt_.terms == 1 && !attempt_.contributes) {
+    std::memcpy(own, copy, map_.shards[shard].bytes);
+    return;
+  }
+  auto entry = means_.find(shard);
+  if (entry == means_.end()) {
+    entry = means_.emplace(shard, PartialMean{gpu::ShardMean(map_.shards[shard]), attempt_.terms}).first;
+    if (attempt_.contributes) entry->second.mean.add(own);
+  }
+  entry->second.mean.add(copy);
+  if (--entry->second.terms_left > 0) return;
+  entry->second.mean.store(own);
+  means_.erase(entry);
+}
+
+void Workspace::take(const Convened& convened) {
+  attempt_ = convened;
+  means_.clear();
+  mixer_.begin(gpu::Mixer::Pace::blocking);
+  mixer_.publish(map_.all().count);
+}
+
+void Workspace::borrow(Rank rank, Descriptor file) {
+  mixer_.release();
+  borrowed_.erase(rank);
+  if (file) borrowed_.try_emplace(rank, *device_, std::move(file), segment_bytes(map_.bytes), map_.bytes);
+}
+
+void Workspace::return_borrowed() {
+  mixer_.release();
+  borrowed_.clear();
+}
+
+}  // namespace gossip::client

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "peer/core/exchange.hpp"
+
+namespace gossip::core {
+
+/// One try at giving a fixed set of peers the same model, bit for bit.
+///
+/// Each owns a share of the shards. It works out their mean over the contributors (reduce), and the
+/// others copy it (gather), so each peer moves about twice its model whatever the group's size. The
+/// result grows in the snapshot, and the tensors stay as they are until the meeting concludes.
+class Attempt {
+ public:
+  /// `attendees` is sorted and includes us. At a start, only the first of them contributes.
+  Attempt(State& state, std::vector<Rank> attendees);
+
+  [[nodiscard]] const std::vector<Rank>& attendees() const { return attendees_; }
+  /// Peers compute the same token only if they agree on the ballot and on who attends.
+  [[nodiscard]] std::uint64_t token() const { return token_; }
+  /// The round with which the attendees go on afterwards.
+  [[nodiscard]] std::uint64_t first_round() const { return first_round_; }
+  [[nodiscard]] bool has_result() const { return has_result_; }
+  [[nodiscard]] bool failed() const { return exchange_ && exchange_->failed(); }
+  Exchange* exchange() { return exchange_ ? &*exchange_ : nullptr; }
+
+  void advance();
+
+ private:
+  [[nodiscard]] ShardRange share_of(Rank peer) const;
+  [[nodiscard]] bool contributes(Rank peer) const;
+  Exchange& open(Purpose purpose);
+
+  State& state_;
+  std::vector<Rank> attendees_;
+  std::uint64_t token_;
+  std::uint64_t first_round_ = 0;
+  std::optional<Exchange> exchange_;
+  bool has_result_ = false;
+};
+
+}  // namespace gossip::core

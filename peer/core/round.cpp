@@ -1,0 +1,100 @@
+#include "peer/core/round.hpp"
+
+#include <algorithm>
+#include <set>
+
+namespace gossip::core {
+
+Round::Round(State& state, bool urgent) : state_(state), urgent_(urgent), begun_(state.now) {
+  open_next();
+}
+
+void Round::open_next() {
+  const std::uint64_t round = state_.status.next_round++;
+  // A peer that has left still counts in the rounds that it took part in. Otherwise slower peers
+  // would work out a different graph for them than their neighbours did.
+  const std::vector<Rank> group = state_.us_and([&](const Member& member) {
+    return trains_on(state_.phase_of(member)) ||
+           (member.status.layout_digest == state_.status.layout_digest &&
+            member.status.next_round > round);
+  });
+  Exchange::Legs legs;
+  for (const auto& [peer, weight] : neighbours(state_.config.topology, group, state_.self, round)) {
+    legs[peer] = {.send = state_.map.all(),
+                  .receive = state_.map.all(),
+                  .weight = weight,
+                  .in = {.start = state_.members[peer].resume_at}};
+  }
+  exchange_.emplace(state_, ExchangeId{Purpose::round, round}, std::move(legs));
+}
+
+void Round::cancel() { exchange_->decline_all(state_.status.next_round); }
+
+Time Round::deadline_of(Rank peer, const Leg& leg) const {
+  if (!urgent_ || !leg.open()) return never;
+  if (leg.joined) return leg.last_progress + state_.config.patience;
+  const Member& member = state_.members[peer];
+  const bool awaited = !member.lagging || member.promised_round == number();
+  return awaited ? begun_ + state_.config.patience : begun_;
+}
+
+Time Round::deadline() const {
+  Time earliest = never;
+  for (const auto& [peer, leg] : exchange_->legs()) {
+    earliest = std::min(earliest, deadline_of(peer, leg));
+  }
+  return earliest;
+}
+
+bool Round::advance() {
+  // Our snapshot serves just as well for the round that the group is in.
+  if (std::exchange(behind_, false) &&
+      std::ranges::none_of(exchange_->legs(), [](const auto& leg) { return leg.second.joined; })) {
+    cancel();
+    open_next();
+  }
+  for (const auto& [peer, leg] : exchange_->legs()) {
+    Member& member = state_.members[peer];
+    if (state_.phase_of(member) != Phase::training) {
+      exchange_->decline(peer, 0);
+    } else if (deadline_of(peer, leg) <= state_.now) {
+      member.lagging = true;
+      exchange_->decline(peer, state_.status.next_round);
+    } else if (leg.joined && !leg.dropped) {
+      member.lagging = false;
+    }
+  }
+  exchange_->advance();
+  if (!exchange_->open_legs().empty()) return false;
+  report();
+  return true;
+}
+
+void Round::report() {
+  RoundEnded ended{.round = number()};
+  std::set<Rank> missed;
+  for (const auto& [peer, leg] : exchange_->legs()) {
+    state_.members[peer].resume_at = (leg.in.start + leg.in.arrived) % leg.receive.count;
+    if (leg.in.arrived == leg.receive.count) {
+      ended.mixed_with.push_back(peer);
+    } else {
+      missed.insert(peer);
+    }
+    Counters& counters = state_.counters;
+    const bool moved = leg.in.arrived > 0 || leg.out.sent > 0;
+    ++(leg.complete() ? counters.swaps_completed
+                      : (moved ? counters.swaps_cut_short : counters.swaps_missed));
+  }
+  // The graph closes around peers that are gone, but the trainer should still hear of them.
+  const std::vector<Rank> everyone = state_.us_and([](const Member&) { return true; });
+  for (const Neighbour& planned : neighbours(state_.config.topology, everyone, state_.self, number())) {
+    if (!exchange_->legs().contains(planned.rank) &&
+        state_.phase_of(state_.members[planned.rank]) != Phase::training) {
+      missed.insert(planned.rank);
+    }
+  }
+  ended.missed.assign(missed.begin(), missed.end());
+  state_.tell(std::move(ended));
+}
+
+}  // namespace gossip::core

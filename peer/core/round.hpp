@@ -1,0 +1,37 @@
+#pragma once
+
+#include "peer/core/exchange.hpp"
+
+namespace gossip::core {
+
+/// One swap of snapshots with the neighbours that the topology gives us among the live peers.
+class Round {
+ public:
+  Round(State& state, bool urgent);
+
+  [[nodiscard]] std::uint64_t number() const { return exchange_->id().number; }
+  [[nodiscard]] bool urgent() const { return urgent_; }
+  Exchange& exchange() { return *exchange_; }
+
+  void hurry() { urgent_ = true; }
+  /// A neighbour has declined this round because it is in a later one.
+  void fall_behind() { behind_ = true; }
+  void cancel();
+
+  /// Returns true once the round is over and the trainer has been told.
+  bool advance();
+  [[nodiscard]] Time deadline() const;
+
+ private:
+  void open_next();
+  void report();
+  [[nodiscard]] Time deadline_of(Rank peer, const Leg& leg) const;
+
+  State& state_;
+  bool urgent_;
+  bool behind_ = false;
+  Time begun_;
+  std::optional<Exchange> exchange_;
+};
+
+}  // namespace gossip::core

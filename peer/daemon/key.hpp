@@ -1,0 +1,22 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+namespace gossip::daemon {
+
+/// The job's secret: one CURVE key pair that all its peers share, in Z85.
+struct Key {
+  std::string secret;
+  std::string public_part;
+
+  static Key generate();
+
+  /// Reads the file that GOSSIP_KEY_FILE names, or else the job's file in the user's configuration
+  /// folder. Makes it first if there is none, safely even if every rank does so at once.
+  static Key for_job(const std::string& job);
+};
+
+std::filesystem::path key_file_of(const std::string& job);
+
+}  // namespace gossip::daemon

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <vector>
+
+#include "peer/local/descriptor.hpp"
+#include "topology/address.hpp"
+
+// What a launch takes from this host.
+
+namespace gossip::daemon {
+
+/// A free loopback port. It stays bound without listening, so that the kernel gives it to nobody
+/// else, while a daemon can still listen on it.
+struct ReservedPort {
+  ReservedPort();
+
+  Descriptor socket;
+  Address address;
+};
+
+/// A private file that our children can open by its path, and that ends with this process.
+struct TransientFile {
+  explicit TransientFile(const std::string& text);
+
+  Descriptor file;
+  std::string path;
+};
+
+/// The GPUs that we may use, each as a value for CUDA_VISIBLE_DEVICES.
+std::vector<std::string> visible_gpus();
+
+unsigned usable_cores();
+
+}  // namespace gossip::daemon

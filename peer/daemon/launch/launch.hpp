@@ -1,0 +1,19 @@
+#pragma once
+
+#include "topology/config.hpp"
+
+namespace gossip::daemon {
+
+struct LaunchOptions {
+  Rank peers = 0;
+  std::optional<std::filesystem::path> config;
+  std::vector<std::string> assignments;
+  std::vector<std::string> command;
+  std::string log_level = "warning";
+};
+
+/// `gossipd launch`: runs a daemon and a trainer for each rank until all trainers have ended.
+/// Returns 0 if nothing failed, and else the exit code of what failed first.
+int launch(const LaunchOptions& options);
+
+}  // namespace gossip::daemon

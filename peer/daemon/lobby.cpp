@@ -1,0 +1,93 @@
+#include "peer/daemon/lobby.hpp"
+
+#include <poll.h>
+#include <spdlog/spdlog.h>
+
+#include "peer/local/door.hpp"
+#include "proto/codec.hpp"
+
+namespace gossip::daemon {
+namespace {
+
+bool has_hung_up(int socket) {
+  pollfd item{.fd = socket, .events = POLLRDHUP};
+  return poll(&item, 1, 0) > 0;
+}
+
+}  // namespace
+
+Lobby::Lobby(const Address& own, Handlers handlers)
+    : handlers_(std::move(handlers)), listener_(door::listen(own)) {}
+
+void Lobby::watch(PollSet& poll) {
+  visitors_.remove_if([](const Visitor& visitor) { return visitor.gone; });
+  flush();
+  for (Visitor& visitor : visitors_) {
+    poll.add(
+        visitor.channel.socket(), [this, &visitor] { listen_to(visitor); },
+        visitor.channel.flushed() ? ZMQ_POLLIN : ZMQ_POLLIN | ZMQ_POLLOUT);
+    if (visitor.process) poll.add(visitor.process.get(), [this, &visitor] { dismiss(visitor); });
+  }
+  poll.add(listener_.get(), [this] { accept(); });
+}
+
+void Lobby::tell(const Notice& notice, const Descriptor* file) {
+  if (trainer_ != nullptr) trainer_->channel.send(encode(notice), file);
+}
+
+void Lobby::flush() {
+  if (trainer_ != nullptr) trainer_->channel.flush();
+}
+
+void Lobby::accept() {
+  while (Descriptor socket = door::accept(listener_)) {
+    listen_to(visitors_.emplace_back(Visitor{.channel = Channel(std::move(socket))}));
+  }
+}
+
+void Lobby::listen_to(Visitor& visitor) {
+  if (visitor.gone) return;
+  try {
+    const bool open = visitor.channel.fill();
+    while (std::optional<Channel::Message> message = visitor.channel.receive()) {
+      const auto command = decode<Command>(message->bytes);
+      if (const auto* attach = std::get_if<Attach>(&command)) {
+        admit(visitor, *attach, std::move(message->file));
+      } else if (&visitor == trainer_ || std::holds_alternative<Lend>(command) ||
+                 std::holds_alternative<Retire>(command)) {
+        handlers_.command(command, std::move(message->file));
+      }
+    }
+    if (open) return;
+  } catch (const std::exception& error) {
+    spdlog::warn("turning a local process away: {}", error.what());
+    visitor.channel.send(encode<Notice>(Failed{Failure::refused, error.what()}));
+    visitor.channel.flush();
+  }
+  dismiss(visitor);
+}
+
+void Lobby::admit(Visitor& visitor, const Attach& attach, Descriptor segment) {
+  // A trainer that leaves and comes straight back can overtake the news of its leaving.
+  if (trainer_ != nullptr && has_hung_up(trainer_->channel.socket())) dismiss(*trainer_);
+  if (trainer_ != nullptr) {
+    throw std::runtime_error("this rank has a trainer already; each trainer needs a rank of its own");
+  }
+  trainer_ = &visitor;
+  visitor.process = door::watch_process(visitor.channel.socket());
+  try {
+    handlers_.trainer_came(attach, std::move(segment));
+  } catch (...) {
+    trainer_ = nullptr;
+    throw;
+  }
+}
+
+void Lobby::dismiss(Visitor& visitor) {
+  visitor.gone = true;
+  if (&visitor != trainer_) return;
+  trainer_ = nullptr;
+  handlers_.trainer_left();
+}
+
+}  // namespace gossip::daemon

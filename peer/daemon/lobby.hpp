@@ -1,0 +1,50 @@
+#pragma once
+
+#include <list>
+
+#include "peer/daemon/poll_set.hpp"
+#include "peer/local/channel.hpp"
+#include "proto/local_messages.hpp"
+#include "topology/address.hpp"
+
+namespace gossip::daemon {
+
+/// The daemon's local socket and those who connect to it: one trainer at a time, and passing
+/// visitors such as a launcher or another daemon.
+class Lobby {
+ public:
+  struct Handlers {
+    /// Throws to turn the trainer away with that reason.
+    std::function<void(const Attach& attach, Descriptor segment)> trainer_came;
+    std::function<void()> trainer_left;
+    std::function<void(const Command& command, Descriptor file)> command;
+  };
+
+  Lobby(const Address& own, Handlers handlers);
+
+  /// Also writes out what `tell` has queued.
+  void watch(PollSet& poll);
+
+  /// Queues a notice for the trainer, if there is one.
+  void tell(const Notice& notice, const Descriptor* file = nullptr);
+  void flush();
+
+ private:
+  struct Visitor {
+    Channel channel;
+    Descriptor process;
+    bool gone = false;
+  };
+
+  void accept();
+  void listen_to(Visitor& visitor);
+  void admit(Visitor& visitor, const Attach& attach, Descriptor segment);
+  void dismiss(Visitor& visitor);
+
+  Handlers handlers_;
+  Descriptor listener_;
+  std::list<Visitor> visitors_;
+  Visitor* trainer_ = nullptr;
+};
+
+}  // namespace gossip::daemon

@@ -1,0 +1,129 @@
+#include "peer/daemon/network.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include <array>
+#include <zmq_addon.hpp>
+
+#include "proto/codec.hpp"
+
+namespace gossip::daemon {
+namespace {
+
+using namespace std::chrono_literals;
+
+zmq::context_t make_context(Rank peers) {
+  // A link has three sockets, and closed ones count for a moment.
+  zmq::context_t context(1, static_cast<int>(6 * peers) + 16);
+  context.set(zmq::ctxopt::blocky, 0);
+  return context;
+}
+
+/// A name may resolve to an address that is not on any of our interfaces, or only on loopback.
+std::string interface_for(const Address& own) {
+  if (own.is_numeric()) return own.text();
+  return fmt::format("{}:{}", own.host == "localhost" ? "127.0.0.1" : "*", own.port);
+}
+
+}  // namespace
+
+Network::Network(const Config& config, Rank self, Handlers handlers)
+    : config_(config),
+      self_(self),
+      handlers_(std::move(handlers)),
+      context_(make_context(config.world_size())),
+      authenticator_(context_, zmq::socket_type::rep),
+      router_(context_, zmq::socket_type::router),
+      routes_(config.world_size()) {
+  if (config.security == Security::curve) key_ = Key::for_job(config.job);
+  authenticator_.bind("inproc://zeromq.zap.01");
+  answer_authentication();
+  listen();
+}
+
+void Network::listen() {
+  const Address& own = config_.peers[self_];
+  router_.set(zmq::sockopt::ipv6, own.is_ipv6());
+  router_.set(zmq::sockopt::backlog, static_cast<int>(max_peers));
+  router_.set(zmq::sockopt::maxmsgsize, static_cast<std::int64_t>(max_header_bytes));
+  // Without a domain, stray bytes would be read as messages of ZeroMQ's oldest protocol.
+  router_.set(zmq::sockopt::zap_domain, "gossipd");
+  if (key_) {
+    router_.set(zmq::sockopt::curve_server, true);
+    router_.set(zmq::sockopt::curve_secretkey, key_->secret);
+  }
+  try {
+    router_.bind("tcp://" + interface_for(own));
+  } catch (const zmq::error_t& error) {
+    throw std::runtime_error(fmt::format("cannot listen on {}, the address of rank {}: {}",
+                                         own.text(), self_, error.what()));
+  }
+}
+
+void Network::watch(PollSet& poll) {
+  poll.add(authenticator_.get(zmq::sockopt::fd), [this] { answer_authentication(); });
+  poll.add(router_, [this] { receive_messages(); });
+  for (Rank rank = 0; rank < routes_.size(); ++rank) {
+    Route& route = routes_[rank];
+    if (rank == self_) continue;
+    if (!route.link && route.dial_at <= Clock::now()) {
+      route.link.emplace(context_, config_.peers[rank], key_);
+    }
+    if (route.link) {
+      poll.add(route.link->descriptor(), [this, rank] { update_link(rank); });
+    } else {
+      poll.wake_by(route.dial_at);
+    }
+  }
+}
+
+void Network::send(Rank to, std::string_view header, zmq::message_t payload) {
+  if (std::optional<Link>& link = routes_[to].link) link->send(header, std::move(payload));
+}
+
+void Network::receive_messages() {
+  constexpr int fair_share = 16;
+  std::vector<zmq::message_t> frames;  // The sender's routing id, the header, the payload.
+  for (int count = 0; count < fair_share; ++count, frames.clear()) {
+    if (!zmq::recv_multipart(router_, std::back_inserter(frames), zmq::recv_flags::dontwait)) return;
+    frames.resize(3);
+    handlers_.message(frames[1].to_string_view(), frames[2].to_string_view());
+  }
+}
+
+void Network::update_link(Rank rank) {
+  Route& route = routes_[rank];
+  const Link::State state = route.link ? route.link->update() : Link::State::dialling;
+  if (state == Link::State::dialling) return;
+  if (state == Link::State::rejected && !std::exchange(route.warned, true)) {
+    spdlog::warn("{} hung up during the handshake. If it is rank {}, it needs the same security "
+                 "setting{}", config_.peers[rank].text(), rank,
+                 key_ ? " and a copy of the key file " + key_file_of(config_.job).string() : "");
+  }
+  if (state != Link::State::up) {
+    route.link.reset();
+    route.dial_at = Clock::now() + (state == Link::State::lost ? 10ms : 500ms);
+  }
+  handlers_.link(rank, state == Link::State::up);
+}
+
+// CURVE alone admits anyone who knows our public key. This (ZAP, ZeroMQ RFC 27) admits only clients
+// that have proved that they hold the job's secret key.
+void Network::answer_authentication() {
+  constexpr std::size_t request_id = 1;
+  constexpr std::size_t client_key = 6;
+  std::array<std::uint8_t, 32> ours{};
+  if (key_) zmq_z85_decode(ours.data(), key_->public_part.c_str());
+  std::vector<zmq::message_t> request;
+  while (zmq::recv_multipart(authenticator_, std::back_inserter(request), zmq::recv_flags::dontwait)) {
+    request.resize(client_key + 1);
+    const bool admitted = !key_ || request[client_key] == zmq::message_t(ours.data(), ours.size());
+    const std::array<zmq::const_buffer, 6> reply{
+        zmq::str_buffer("1.0"), zmq::buffer(request[request_id].to_string_view()),
+        admitted ? zmq::str_buffer("200") : zmq::str_buffer("400")};
+    zmq::send_multipart(authenticator_, reply);
+    request.clear();
+  }
+}
+
+}  // namespace gossip::daemon

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+
+#include "peer/daemon/link.hpp"
+#include "topology/config.hpp"
+
+namespace gossip::daemon {
+
+/// Our side of the TCP mesh: one ROUTER on our port that everything arrives on, and a link to each
+/// other peer. A message is a header frame, and perhaps a frame of shard bytes.
+class Network {
+ public:
+  struct Handlers {
+    std::function<void(std::string_view header, std::string_view payload)> message;
+    std::function<void(Rank rank, bool up)> link;
+  };
+
+  Network(const Config& config, Rank self, Handlers handlers);
+
+  void watch(PollSet& poll);
+  void send(Rank to, std::string_view header, zmq::message_t payload);
+
+ private:
+  struct Route {
+    std::optional<Link> link;
+    Clock::time_point dial_at;
+    bool warned = false;
+  };
+
+  void listen();
+  void receive_messages();
+  void update_link(Rank rank);
+  void answer_authentication();
+
+  const Config& config_;
+  Rank self_;
+  Handlers handlers_;
+  std::optional<Key> key_;
+  zmq::context_t context_;
+  zmq::socket_t authenticator_;
+  zmq::socket_t router_;
+  std::vector<Route> routes_;
+};
+
+}  // namespace gossip::daemon

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <optional>
+
+#include "topology/config.hpp"
+
+namespace gossip::daemon {
+
+/// `gossipd topology`: prints how fast the graph mixes, and the neighbours of one rank or of all.
+void show_topology(const Config& config, std::optional<Rank> only);
+
+}  // namespace gossip::daemon

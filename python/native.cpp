@@ -1,0 +1,157 @@
+// gossipd._native: gossip.hpp for Python. peer.py is the public face of it.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <future>
+#include <gossip/gossip.hpp>
+#include <utility>
+
+namespace nb = nanobind;
+
+namespace {
+
+using Array = nb::ndarray<>;
+using Seconds = gossip::Peer::Seconds;
+
+/// Never a converted copy, which would be averaged in place of the caller's tensor.
+Array borrow(const std::string& name, nb::handle tensor) {
+  if (Array array; nb::try_cast(tensor, array, /*convert=*/false) && array.is_valid()) return array;
+  nb::ndarray<nb::ro> read_only;
+  const bool exports = nb::try_cast(tensor, read_only, /*convert=*/false) && read_only.is_valid();
+  throw gossip::Error(GOSSIP_INVALID_ARGUMENT,
+                      "tensor \"" + name + "\" " +
+                          (exports ? std::string("is read-only")
+                                   : std::string("is a ") + nb::inst_name(tensor).c_str() +
+                                         " that cannot be shared through DLPack"));
+}
+
+DLTensor as_dlpack(const Array& array) {
+  const nb::dlpack::dtype type = array.dtype();
+  return {.data = array.data(),
+          .device = {static_cast<DLDeviceType>(array.device_type()), array.device_id()},
+          .ndim = static_cast<int>(array.ndim()),
+          .dtype = {type.code, type.bits, type.lanes},
+          .shape = const_cast<std::int64_t*>(array.shape_ptr()),
+          .strides = const_cast<std::int64_t*>(array.stride_ptr()),
+          .byte_offset = 0};
+}
+
+void* as_stream(std::uintptr_t handle) {
+  return reinterpret_cast<void*>(handle);  // NOLINT(performance-no-int-to-ptr)
+}
+
+class Peer {
+ public:
+  Peer(const std::vector<std::pair<std::string, nb::object>>& tensors,
+       const std::optional<std::string>& config, std::int32_t rank, double timeout,
+       std::uintptr_t stream) {
+    std::vector<gossip::Tensor> views;
+    views.reserve(tensors.size());
+    for (const auto& [name, tensor] : tensors) {
+      views.emplace_back(name, as_dlpack(arrays_.emplace_back(borrow(name, tensor))));
+    }
+    const gossip_options options{.size = sizeof options,
+                                 .config = config ? config->c_str() : nullptr,
+                                 .rank = rank,
+                                 .timeout_seconds = timeout,
+                                 .stream = as_stream(stream),
+                                 .warn = warn,
+                                 .interrupted = interrupted,
+                                 .context = this};
+    peer_ = without_gil([&] { return std::make_unique<gossip::Peer>(views, options); });
+  }
+
+  /// Only the GIL guards the peer, so others have to be kept out while a call has let go of it.
+  gossip::Peer& idle() {
+    if (busy_) throw gossip::Error(GOSSIP_INVALID_ARGUMENT, "this peer is in the middle of another call");
+    return *peer_;
+  }
+
+  template <auto Call, class... Arguments>
+  auto call(Arguments... arguments) {
+    gossip::Peer& peer = idle();
+    return without_gil([&] { return (peer.*Call)(arguments...); });
+  }
+
+  void close() {
+    call<&gossip::Peer::close>();
+    arrays_.clear();
+  }
+
+ private:
+  template <class Action>
+  std::invoke_result_t<Action> without_gil(Action action) {
+    std::packaged_task<std::invoke_result_t<Action>()> task(action);
+    busy_ = true;
+    {
+      const nb::gil_scoped_release released;
+      task();
+    }
+    busy_ = false;
+    // An exception from a signal handler or a log handler takes the place of the call's result.
+    if (raised_) std::rethrow_exception(std::exchange(raised_, nullptr));
+    return task.get_future().get();
+  }
+
+  template <class Action>
+  static bool raises(void* context, Action action) {
+    const nb::gil_scoped_acquire acquired;
+    std::exception_ptr& raised = static_cast<Peer*>(context)->raised_;
+    try {
+      if (!raised) action();
+    } catch (const std::exception&) {
+      raised = std::current_exception();
+    }
+    return static_cast<bool>(raised);
+  }
+
+  static void warn(void* context, const char* message) {
+    raises(context, [&] {
+      nb::module_::import_("logging").attr("getLogger")("gossipd").attr("warning")("gossip: %s", message);
+    });
+  }
+
+  static int interrupted(void* context) {
+    return static_cast<int>(raises(context, [] {
+      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    }));
+  }
+
+  std::vector<Array> arrays_;  ///< They keep the tensors' memory alive.
+  std::unique_ptr<gossip::Peer> peer_;
+  std::exception_ptr raised_;
+  bool busy_ = false;
+};
+
+}  // namespace
+
+NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
+  nb::set_leak_warnings(false);  // A script need not close its peer before it ends.
+  const nb::exception<gossip::Error> error(module, "GossipError", PyExc_RuntimeError);
+  error.attr("__module__") = "gossipd";
+
+  nb::class_<gossip::Report>(module, "Report")
+      .def_ro("round", &gossip::Report::round)
+      .def_ro("mixed_with", &gossip::Report::mixed_with)
+      .def_ro("missed", &gossip::Report::missed)
+      .def_ro("distance", &gossip::Report::distance);
+
+  nb::class_<Peer>(module, "Peer")
+      .def(nb::init<const std::vector<std::pair<std::string, nb::object>>&,
+                    const std::optional<std::string>&, std::int32_t, double, std::uintptr_t>(),
+           nb::arg("tensors"), nb::arg("config").none(), nb::arg("rank"), nb::arg("timeout"),
+           nb::arg("stream"))
+      .def("rank", [](Peer& self) { return self.idle().rank(); })
+      .def("world_size", [](Peer& self) { return self.idle().world_size(); })
+      .def("set_stream", [](Peer& self, std::uintptr_t stream) { self.idle().set_stream(as_stream(stream)); })
+      .def("round_due", [](Peer& self) { return self.idle().round_due(); })
+      .def("step", [](Peer& self) { return self.idle().round_due() ? self.call<&gossip::Peer::step>() : self.idle().step(); })
+      .def("average", &Peer::call<&gossip::Peer::average>)
+      .def("consensus", [](Peer& self, double timeout) { return self.call<&gossip::Peer::consensus>(Seconds(timeout)); })
+      .def("finish", [](Peer& self, double timeout) { return self.call<&gossip::Peer::finish>(Seconds(timeout)); })
+      .def("close", &Peer::close);
+}

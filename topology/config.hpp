@@ -1,0 +1,60 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "topology/address.hpp"
+#include "topology/schedule.hpp"
+
+namespace gossip {
+
+enum class Mode : std::uint8_t { overlapped, blocking };
+enum class Codec : std::uint8_t { none };
+enum class Security : std::uint8_t { curve, none };
+enum class SameHost : std::uint8_t { shared_memory, tcp };
+
+/// A topology file. docs/topology-file.md explains each setting.
+struct Config {
+  std::string job = "default";
+  std::vector<Address> peers;
+  Topology topology;
+  std::uint32_t every = 8;
+  Mode mode = Mode::overlapped;
+  std::chrono::milliseconds patience = std::chrono::seconds(2);
+  Codec codec = Codec::none;
+  Security security = Security::curve;
+  SameHost same_host = SameHost::shared_memory;
+
+  [[nodiscard]] Rank world_size() const { return static_cast<Rank>(peers.size()); }
+
+  /// A digest of the settings that all peers must share.
+  [[nodiscard]] std::uint64_t fingerprint() const;
+
+  /// Throws ConfigError unless the file lists a peer with this rank.
+  [[nodiscard]] Rank checked_rank(std::int64_t rank) const;
+};
+
+/// Its text has the form "file:line: cause".
+struct ConfigError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+inline constexpr std::size_t max_config_bytes = std::size_t{1} << 20U;
+
+Config parse_config(std::string_view text, const std::string& source_name);
+Config load_config(const std::filesystem::path& file);
+
+/// The text of a checked topology file: `base` or the defaults, with these peers, and with
+/// assignments such as "averaging.every=4" applied.
+std::string derive_config(const std::optional<std::filesystem::path>& base,
+                          std::span<const Address> peers, std::span<const std::string> assignments);
+
+std::string_view name_of(TopologyKind kind);
+std::string_view name_of(Mode mode);
+
+}  // namespace gossip
