@@ -11,6 +11,9 @@ namespace {
 
 constexpr std::uint32_t landing_shards = 8;
 
+/// More than this will have left the processor's cache before anyone reads it.
+constexpr std::uint32_t cache_shards = 8;
+
 }  // namespace
 
 // On the host the outbox is the snapshot, and neighbours read it until the round ends, so the
@@ -83,7 +86,8 @@ Pass Mixer::pass_over(ShardRange run, Operation operation) {
           .snapshot = snapshot_,
           .correction = correction_,
           .seed = static_cast<std::uint32_t>(seed),
-          .tally = reinterpret_cast<Tally*>(tally_.get())};
+          .tally = reinterpret_cast<Tally*>(tally_.get()),
+          .bypass_cache = run.count >= cache_shards};
 }
 
 std::size_t Mixer::bytes_in(ShardRange range) const {

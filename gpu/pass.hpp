@@ -59,6 +59,7 @@ struct Pass {
   double weight = 0;
   std::uint32_t seed = 0;  ///< For stochastic rounding.
   Tally* tally = nullptr;
+  bool bypass_cache = false;  ///< A hint for writing the snapshot.
 };
 
 }  // namespace gossip::gpu

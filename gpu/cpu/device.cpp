@@ -67,6 +67,7 @@ class CpuDevice final : public Device {
 #endif
       run_baseline<Math>(pass);
     });
+    finish_uncached_stores();
   }
 
   void order(Queue /*first*/, Queue /*then*/) override {}

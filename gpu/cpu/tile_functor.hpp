@@ -1,9 +1,10 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
+#include <utility>
 
 #include "gpu/arithmetic.hpp"
+#include "gpu/cpu/uncached.hpp"
 
 namespace gossip::gpu {
 
@@ -11,6 +12,8 @@ namespace gossip::gpu {
 template <class Math>
 struct TileFunctor {
   using Stored = typename Math::Stored;
+
+  static constexpr int piece = 256 / sizeof(Stored);
 
   const Pass& pass;
 
@@ -29,8 +32,24 @@ struct TileFunctor {
   }
 
   void compute(const Tile& tile, Stored* elements) const {
-    const auto run = Math::operands(pass, tile.offset, elements);
-    const int count = tile.count;
+    int done = 0;
+    const auto rest = [&] {
+      return Math::operands(pass, tile.offset + (static_cast<std::size_t>(done) * sizeof(Stored)),
+                            Math::reads_tensor ? elements + done : nullptr);
+    };
+    if constexpr (Math::writes_snapshot) {
+      for (; pass.bypass_cache && done + piece <= tile.count; done += piece) {
+        alignas(64) std::array<Stored, piece> buffer;
+        auto run = rest();
+        Stored* const snapshot = std::exchange(run.snapshot, buffer.data());
+        loop(run, piece);
+        store_uncached(snapshot, std::as_bytes(std::span(buffer)));
+      }
+    }
+    loop(rest(), tile.count - done);
+  }
+
+  void loop(const typename Math::Operands run, int count) const {
     typename Math::Wide difference = 0;
     typename Math::Wide own = 0;
 #pragma omp simd reduction(+ : difference, own)

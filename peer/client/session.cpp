@@ -10,8 +10,14 @@
 namespace gossip::client {
 namespace {
 
-/// Shards between messages to the daemon: few enough to be in the cache when they are next used.
-constexpr std::uint32_t batch = 4;
+using namespace std::chrono_literals;
+
+/// How many shards go into one copy from the device, or one piece of a snapshot on the host.
+constexpr std::uint32_t batch = 8;
+
+/// How far a snapshot on the host runs ahead of the shards that arrive over TCP. Further, and its
+/// shards would leave the cache before they are sent and mixed. When none arrive it goes on anyway.
+constexpr std::uint32_t lead = 3;
 
 }  // namespace
 
@@ -29,7 +35,7 @@ void Session::hang_up() { shutdown(channel_.socket(), SHUT_RDWR); }
 void Session::open_round(bool urgent) {
   gpu::Mixer& mixer = workspace_.mixer();
   mixer.begin(urgent ? gpu::Mixer::Pace::blocking : gpu::Mixer::Pace::overlapped);
-  if (urgent) mixer.publish(1);
+  if (urgent) mixer.publish(lead);
   wish_ = voiced_ = urgent ? Wish::hurry : Wish::no_hurry;
   in_round_ = true;
   announced_ = mixer.published();
@@ -44,20 +50,22 @@ void Session::open_meeting(Phase phase) {
 
 Outcome Session::converse(std::chrono::milliseconds silence,
                           const std::function<void(const std::string&)>& meanwhile) try {
-  const gpu::Mixer& mixer = workspace_.mixer();
+  gpu::Mixer& mixer = workspace_.mixer();
   whom_.clear();
   // Waits are counted and not timed, so that a pause of this process is not blamed on the daemon.
   for (int silent_waits = 0; silent_waits * waiting_interval < silence;) {
     meanwhile(whom_);
     voice_wish();
+    report_progress();
     const bool busy = in_round_ && !mixer.all_published();
-    if (speaks_within(busy ? std::chrono::milliseconds(0) : waiting_interval)) {
+    const auto pause = workspace_.device().is_host() ? 2ms : 0ms;
+    if (speaks_within(busy ? pause : waiting_interval)) {
       silent_waits = 0;
       const bool open = channel_.fill();
       if (std::optional<Outcome> outcome = take_notices()) return *outcome;
       if (!open) return DaemonLost{"has closed the connection"};
     } else if (busy) {
-      publish(mixer.published() + batch);
+      mixer.publish(mixer.published() + batch);
     } else if (voiced_ != Wish::no_hurry) {
       ++silent_waits;
     }
@@ -97,36 +105,35 @@ std::optional<Outcome> Session::take_notices() {
                           [&](const auto& ending) { outcome = ending; }},
                decode<Notice>(message->bytes));
   }
-  acknowledge();
+  report_progress();
   return outcome;
 }
 
 void Session::take(const Arrived& arrived) {
-  // Our neighbour hears of each batch of our snapshot before we mix it, and works beside us.
-  for (std::uint32_t done = 0; done < arrived.shards.count; done += batch) {
-    Arrived part = arrived;
-    part.shards = {arrived.shards.first + done, std::min(batch, arrived.shards.count - done)};
-    if (in_round_) publish(part.shards.end());
-    workspace_.take(part);
+  gpu::Mixer& mixer = workspace_.mixer();
+  // A neighbour that reads in place hears of our next shards first, and works while we mix these.
+  if (in_round_ && !arrived.slot) {
+    mixer.publish(arrived.shards.end() + batch);
+    report_progress();
   }
+  workspace_.take(arrived);
+  if (in_round_) mixer.publish(arrived.shards.end() + lead);
   ++notices_taken_;
   shards_taken_ += arrived.shards.count;
-  if (shards_taken_ >= batch) acknowledge();
+  if (shards_taken_ >= lead - 1) report_progress();
 }
 
-void Session::publish(std::uint32_t count) {
-  workspace_.mixer().publish(count);
-  if (workspace_.mixer().published() == announced_) return;
-  announced_ = workspace_.mixer().published();
-  send(Published{announced_});
-  channel_.flush();
-}
-
-void Session::acknowledge() {
-  if (notices_taken_ == 0) return;
-  workspace_.mixer().release();
-  send(Taken{std::exchange(notices_taken_, 0)});
-  shards_taken_ = 0;
+void Session::report_progress() {
+  gpu::Mixer& mixer = workspace_.mixer();
+  if (in_round_ && announced_ != mixer.published()) {
+    announced_ = mixer.published();
+    send(Published{announced_});
+  }
+  if (notices_taken_ > 0) {
+    mixer.release();
+    send(Taken{std::exchange(notices_taken_, 0)});
+    shards_taken_ = 0;
+  }
   channel_.flush();
 }
 

@@ -45,8 +45,7 @@ class Session {
  private:
   std::optional<Outcome> take_notices();
   void take(const Arrived& arrived);
-  void publish(std::uint32_t count);
-  void acknowledge();
+  void report_progress();
   void voice_wish();
   void send(const Command& command);
 
