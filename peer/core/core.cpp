@@ -164,8 +164,11 @@ void Core::decline_stale_offers() {
     const ExchangeId offered = entry.second.exchange;
     if (offered.purpose != Purpose::round || offered.number >= state_.status.next_round) return false;
     const std::uint64_t current = round_ ? round_->number() : state_.status.next_round;
-    state_.members[entry.first].promised_round = current;
-    state_.send(entry.first, Decline{offered, current});
+    Member& member = state_.members[entry.first];
+    // If we counted it in that round, it only saw a different graph, and is still in step.
+    const bool behind = member.lagging || !member.counted.contains(offered.number);
+    if (behind) member.promised_round = current;
+    state_.send(entry.first, Decline{offered, behind ? current : 0});
     return true;
   });
 }

@@ -12,6 +12,15 @@ struct Member {
     bool shared_with_trainer = false;
   };
 
+  /// The latest unbroken run of rounds whose graph we drew with it among the members.
+  struct Counted {
+    std::uint64_t first = 0;
+    std::uint64_t end = 0;
+
+    void add(std::uint64_t round) { *this = {round == end ? first : round, round + 1}; }
+    [[nodiscard]] bool contains(std::uint64_t round) const { return first <= round && round < end; }
+  };
+
   std::uint64_t incarnation = 0;
   std::uint64_t former_incarnation = 0;
   Status status;
@@ -26,6 +35,7 @@ struct Member {
   bool told_layout = false;
   std::optional<std::string> difference;  ///< Between its tensors and ours.
 
+  Counted counted;
   bool lagging = false;  ///< It missed a round, and we do not wait for it until it turns up.
   std::optional<std::uint64_t> promised_round;  ///< Except in this one, where we told it to come.
   std::uint32_t resume_at = 0;                  ///< The shard at which our last swap was cut short.

@@ -46,6 +46,7 @@ bool Roster::replace_status(Rank rank, const Status& status) {
   Member& member = state_.members[rank];
   const std::uint64_t former_segment = std::exchange(member.status, status).segment;
   if (former_segment == status.segment || former_segment == 0) return false;
+  member.counted = {};
   member.lagging = false;
   member.told_layout = false;
   member.resume_at = 0;

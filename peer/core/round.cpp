@@ -18,6 +18,7 @@ void Round::open_next() {
            (member.status.layout_digest == state_.status.layout_digest &&
             member.status.next_round > round);
   });
+  for (const Rank rank : group) state_.members[rank].counted.add(round);
   Exchange::Legs legs;
   for (const auto& [peer, weight] : neighbours(state_.config.topology, group, state_.self, round)) {
     legs[peer] = {.send = state_.map.all(),

@@ -1,0 +1,130 @@
+#include <random>
+
+#include "tests/cpp/catch.hpp"
+#include "topology/config.hpp"
+
+namespace gossip {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::string_view full_file = R"(job = "vision"
+peers = ["Node1:7400", "[fd00::1]:7401", " 10.0.0.3:1 "]  # three
+[topology]
+kind = "random"
+seed = 9
+[averaging]
+every = 3
+mode = "blocking"
+patience = "1.5 s"
+codec = "none"
+[network]
+security = "none"
+same_host = "tcp"
+)";
+
+Config parse(std::string_view text) { return parse_config(text, "f.toml"); }
+
+std::string with_peers(std::string_view rest) { return "peers = [\"a:1\"]\n" + std::string(rest); }
+
+TEST_CASE("only the peers are required", "[topology]") {
+  const Config config = parse(with_peers(""));
+  CHECK(config.job == "default");
+  CHECK(config.topology.kind == TopologyKind::base2);
+  CHECK(config.every == 8);
+  CHECK(config.mode == Mode::overlapped);
+  CHECK(config.patience == 2s);
+  CHECK(config.security == Security::curve);
+  CHECK(config.same_host == SameHost::shared_memory);
+}
+
+TEST_CASE("every setting is read, also from a file saved on Windows", "[topology]") {
+  std::string text = GENERATE("", "\xEF\xBB\xBF");
+  const std::string line_end = GENERATE("\n", "\r\n");
+  for (const char letter : full_file) text += letter == '\n' ? line_end : std::string(1, letter);
+  const Config config = parse(text);
+  CHECK(config.job == "vision");
+  CHECK(config.peers == std::vector<Address>{{"node1", 7400}, {"fd00::1", 7401}, {"10.0.0.3", 1}});
+  CHECK((config.topology.kind == TopologyKind::random && config.topology.seed == 9));
+  CHECK((config.every == 3 && config.mode == Mode::blocking && config.patience == 1500ms));
+  CHECK((config.security == Security::none && config.same_host == SameHost::tcp));
+}
+
+TEST_CASE("a wrong file gets its line, the cause and the valid choices", "[topology]") {
+  const auto [text, message] = GENERATE(table<std::string, std::string>({
+      {"", "peers is missing"},
+      {"peers = []", "f.toml:1: peers has 0 entries"},
+      {"peers = \"a:1\"", "f.toml:1: peers is \"a:1\", but must be a list"},
+      {"peers = [\n\"a:1\",\n7400]", "f.toml:3: each peer must be"},
+      {"peers = [\"a:1\",\n\"A:1\"]", "f.toml:2: ranks 0 and 1 are both \"a:1\""},
+      {"peers = [\"node1\"]", "has no port"},
+      {"peers = [\"a:65536\"]", "needs a port from 1 to 65535"},
+      {"peers = [\"tcp://a:1\"]", "is a URL"},
+      {"peers = [\"fd00::1:7400\"]", "needs brackets"},
+      {"peers = [\"a:1, b:2\"]", "has an invalid host"},
+      {"peers = [\"10.0.0.256:1\"]", "has an invalid host"},
+      {"peers = [\"0.0.0.0:1\"]", "not an address that other peers can dial"},
+      {"[averaging]\npeers = [\"a:1\"]", "f.toml:2: \"peers\" belongs at the top"},
+      {with_peers("every = 4"), "f.toml:2: \"every\" belongs in [averaging]"},
+      {with_peers("[averging]"), R"(f.toml:2: unknown key "averging". Did you mean "averaging"?)"},
+      {with_peers("[averaging]\npatiense = 1"),
+       R"(f.toml:3: unknown key "patiense". Did you mean "patience"? The keys in [averaging] are: every, mode, patience, codec.)"},
+      {with_peers("topology = \"ring\""), "must be a table"},
+      {with_peers("[topology]\nkind = \"Rign\""),
+       R"(f.toml:3: topology.kind is "Rign", but must be one of "base2", "ring", "complete", "random". Did you mean "ring"?)"},
+      {with_peers("[topology]\nkind = ring"), "f.toml:3: "},
+      {with_peers("[averaging]\nevery = 0"), "every is 0, but must be a whole number from 1"},
+      {with_peers("[averaging]\nevery = 2.5"), "must be a whole number"},
+      {with_peers("[averaging]\nevery = true"), "must be a whole number"},
+      {with_peers("[averaging]\npatience = 2"), "with a unit"},
+      {with_peers("[averaging]\npatience = \"nans\""), "with a unit"},
+      {with_peers("[averaging]\npatience = \"-1s\""), "with a unit"},
+      {with_peers("job = \"../x\""), "without \"/\""},
+      {with_peers("x = " + std::string(100'000, '[')), "nested"},
+  }));
+  CHECK_THROWS_WITH(parse(text), CONTAINS(message));
+}
+
+TEST_CASE("a file that cannot be read is named", "[topology]") {
+  CHECK_THROWS_WITH(load_config("/no/such.toml"), CONTAINS("/no/such.toml: cannot read"));
+  CHECK_THROWS_WITH(load_config("/"), CONTAINS("Is a directory"));
+  CHECK_THROWS_WITH(load_config("/dev/zero"), CONTAINS("at most 1048576 bytes"));
+}
+
+TEST_CASE("assignments change settings, with or without quotes", "[topology]") {
+  const auto derive = [](std::vector<std::string> assignments) {
+    return parse(derive_config(std::nullopt, std::vector<Address>{{"h", 5}}, assignments));
+  };
+  const Config config = derive({"averaging.every=4", "averaging.patience=50ms", "job=it's \"x\"", "topology.kind=\"ring\""});
+  CHECK((config.every == 4 && config.patience == 50ms && config.job == "it's \"x\""));
+  CHECK((config.topology.kind == TopologyKind::ring && config.peers.at(0).text() == "h:5"));
+  CHECK_THROWS_WITH(derive({"averaging.evry=4"}), CONTAINS("--set averaging.evry=4: unknown key"));
+  CHECK_THROWS_WITH(derive({"averaging.every=x"}), CONTAINS("--set averaging.every=x: averaging.every is \"x\""));
+  CHECK_THROWS_WITH(derive({"every"}), CONTAINS("KEY=VALUE"));
+}
+
+TEST_CASE("the fingerprint covers what peers must share, and only that", "[topology]") {
+  const std::uint64_t plain = parse(with_peers("")).fingerprint();
+  for (const char* change : {"job = 'b'", "topology.kind = 'ring'", "topology.seed = 1", "averaging.every = 1", "averaging.mode = 'blocking'"}) {
+    CHECK(parse(with_peers(change)).fingerprint() != plain);
+  }
+  CHECK(parse("peers = ['a:2']").fingerprint() != plain);
+  CHECK(parse(with_peers("averaging.patience = '9s'")).fingerprint() == plain);
+}
+
+TEST_CASE("a damaged file is read or refused by name", "[topology]") {
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 3000; ++trial) {
+    std::string text(full_file);
+    for (int edits = 0; edits < 2; ++edits) text[random() % text.size()] = full_file[random() % text.size()];
+    try {
+      const Config config = parse(text);
+      REQUIRE(config.world_size() > 0);
+    } catch (const ConfigError& error) {
+      REQUIRE(std::string_view(error.what()).starts_with("f.toml:"));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace gossip
