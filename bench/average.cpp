@@ -15,7 +15,8 @@ double median_milliseconds(gossip::Peer& peer, std::size_t bytes) {
   for (double& time : times) {
     const auto started = std::chrono::steady_clock::now();
     if (!peer.average().missed.empty()) throw std::runtime_error("a round was missed");
-    time = std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - started).count();
+    time = std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - started)
+               .count();
   }
   std::sort(times.begin() + warm_up, times.end());
   return times[(times.size() + warm_up) / 2];

@@ -16,10 +16,10 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from models import MODELS
 from torch.distributed.algorithms.model_averaging.utils import average_parameters
 
 import gossipd
+from models import MODELS
 
 Tensors = list[torch.Tensor]
 Average = Callable[[], object]

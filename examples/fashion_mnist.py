@@ -9,6 +9,7 @@ import argparse
 import gzip
 import hashlib
 import itertools
+import os
 import time
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from torch import nn
 import gossipd
 
 BATCH = 32
+DEBIAN_DATA = "/usr/share/datasets/fashion-mnist"
 
 
 def load(folder: Path, part: str, device: str) -> tuple[torch.Tensor, torch.Tensor]:
@@ -56,12 +58,14 @@ def fingerprint(model: nn.Module) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Train an MLP on Fashion-MNIST, by gossip.")
-    parser.add_argument("--data", type=Path, default="/usr/share/datasets/fashion-mnist")
+    parser.add_argument("--data", type=Path, default=os.environ.get("FASHION_MNIST", DEBIAN_DATA))
     parser.add_argument("--epochs", type=int, default=3)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     if not (args.data / "train-images-idx3-ubyte.gz").exists():
-        parser.error(f"no Fashion-MNIST in {args.data}: give --data the folder of its four .gz files")
+        parser.error(
+            f"no Fashion-MNIST in {args.data}: give --data the folder of its four .gz files"
+        )
 
     device = "cuda" if torch.cuda.is_available() else "cpu"
     images, labels = load(args.data, "train", device)

@@ -23,7 +23,8 @@ struct Arithmetic {
   static constexpr bool reads_tensor = !folds;
   static constexpr bool writes_tensor = !folds && Op != Operation::snapshot;
   static constexpr bool reads_snapshot = folds || Op == Operation::adopt;
-  static constexpr bool writes_snapshot = Op == Operation::snapshot || Op == Operation::apply_and_snapshot;
+  static constexpr bool writes_snapshot =
+      Op == Operation::snapshot || Op == Operation::apply_and_snapshot;
   static constexpr bool reads_correction = applies || Op == Operation::fold_more;
   static constexpr bool writes_correction = folds;
   static constexpr bool reads_theirs = folds || Op == Operation::blend;
@@ -52,7 +53,9 @@ struct Arithmetic {
     return {tensor,
             reinterpret_cast<Stored*>(pass.snapshot + offset),
             reinterpret_cast<Stored*>(pass.correction + offset),
-            reads_theirs ? reinterpret_cast<const Stored*>(pass.theirs + (offset - pass.theirs_offset)) : nullptr,
+            reads_theirs
+                ? reinterpret_cast<const Stored*>(pass.theirs + (offset - pass.theirs_offset))
+                : nullptr,
             static_cast<Wide>(pass.weight),
             pass.seed + (static_cast<std::uint32_t>(offset / sizeof(Stored)) * dither_step)};
   }
@@ -98,7 +101,8 @@ struct Arithmetic {
 };
 
 /// How far the element with this row-major index lies from its tensor's first.
-GOSSIP_ANYWHERE inline std::int64_t locate(const Axis* axes, unsigned axis_count, std::uint64_t index) {
+GOSSIP_ANYWHERE inline std::int64_t locate(const Axis* axes, unsigned axis_count,
+                                           std::uint64_t index) {
   std::int64_t offset = 0;
   for (unsigned axis = 0; axis + 1 < axis_count; ++axis) {
     offset += static_cast<std::int64_t>(index % axes[axis].extent) * axes[axis].stride;
@@ -115,7 +119,8 @@ void with_arithmetic(const Pass& pass, Action action) {
     switch (pass.operation) {
       case Operation::snapshot: return action(Arithmetic<Format, Operation::snapshot>());
       case Operation::apply: return action(Arithmetic<Format, Operation::apply>());
-      case Operation::apply_and_snapshot: return action(Arithmetic<Format, Operation::apply_and_snapshot>());
+      case Operation::apply_and_snapshot:
+        return action(Arithmetic<Format, Operation::apply_and_snapshot>());
       case Operation::fold_first: return action(Arithmetic<Format, Operation::fold_first>());
       case Operation::fold_more: return action(Arithmetic<Format, Operation::fold_more>());
       case Operation::blend: return action(Arithmetic<Format, Operation::blend>());

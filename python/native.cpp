@@ -67,7 +67,8 @@ class Peer {
 
   /// Only the GIL guards the peer, so others have to be kept out while a call has let go of it.
   gossip::Peer& idle() {
-    if (busy_) throw gossip::Error(GOSSIP_INVALID_ARGUMENT, "this peer is in the middle of another call");
+    if (busy_)
+      throw gossip::Error(GOSSIP_INVALID_ARGUMENT, "this peer is in the middle of another call");
     return *peer_;
   }
 
@@ -111,7 +112,8 @@ class Peer {
 
   static void warn(void* context, const char* message) {
     raises(context, [&] {
-      nb::module_::import_("logging").attr("getLogger")("gossipd").attr("warning")("gossip: %s", message);
+      nb::module_::import_("logging").attr("getLogger")("gossipd").attr("warning")("gossip: %s",
+                                                                                   message);
     });
   }
 
@@ -129,7 +131,7 @@ class Peer {
 
 }  // namespace
 
-NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
+NB_MODULE(_native, module) {     // NOLINT(performance-unnecessary-value-param)
   nb::set_leak_warnings(false);  // A script need not close its peer before it ends.
   const nb::exception<gossip::Error> error(module, "GossipError", PyExc_RuntimeError);
   error.attr("__module__") = "gossipd";
@@ -147,11 +149,21 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
            nb::arg("stream"))
       .def("rank", [](Peer& self) { return self.idle().rank(); })
       .def("world_size", [](Peer& self) { return self.idle().world_size(); })
-      .def("set_stream", [](Peer& self, std::uintptr_t stream) { self.idle().set_stream(as_stream(stream)); })
+      .def("set_stream",
+           [](Peer& self, std::uintptr_t stream) { self.idle().set_stream(as_stream(stream)); })
       .def("round_due", [](Peer& self) { return self.idle().round_due(); })
-      .def("step", [](Peer& self) { return self.idle().round_due() ? self.call<&gossip::Peer::step>() : self.idle().step(); })
+      .def("step",
+           [](Peer& self) {
+             return self.idle().round_due() ? self.call<&gossip::Peer::step>() : self.idle().step();
+           })
       .def("average", &Peer::call<&gossip::Peer::average>)
-      .def("consensus", [](Peer& self, double timeout) { return self.call<&gossip::Peer::consensus>(Seconds(timeout)); })
-      .def("finish", [](Peer& self, double timeout) { return self.call<&gossip::Peer::finish>(Seconds(timeout)); })
+      .def("consensus",
+           [](Peer& self, double timeout) {
+             return self.call<&gossip::Peer::consensus>(Seconds(timeout));
+           })
+      .def("finish",
+           [](Peer& self, double timeout) {
+             return self.call<&gossip::Peer::finish>(Seconds(timeout));
+           })
       .def("close", &Peer::close);
 }

@@ -65,7 +65,8 @@ double second_singular_value(const Topology& topology, Rank peers, std::uint32_t
     for (std::uint32_t round = 0; round < cycle; ++round) next = mix(topology, next, round);
     for (std::uint32_t round = cycle; round-- > 0;) next = mix(topology, next, round);
     reduced.diagonal.push_back((next * current).sum());
-    next = without_mean(next - reduced.diagonal.back() * current - reduced.beside.back() * previous);
+    next =
+        without_mean(next - reduced.diagonal.back() * current - reduced.beside.back() * previous);
     reduced.beside.push_back(length(next));
     if (reduced.beside.back() < negligible) break;
     previous = current;

@@ -61,9 +61,9 @@ void check_keys(const toml::table& root) {
     if (!is_key_of("", name)) reject_key(name, "");
     if (!schema().contains(name)) continue;
     if (!value.is_table()) {
-      Section(root, "").reject_value(name, fmt::format("a table: a line [{}], then its keys ({})",
-                                                       name.str(),
-                                                       fmt::join(schema().at(name), ", ")));
+      Section(root, "").reject_value(
+          name, fmt::format("a table: a line [{}], then its keys ({})", name.str(),
+                            fmt::join(schema().at(name), ", ")));
     }
     for (const auto& [key, unused] : *value.as_table()) {
       if (!is_key_of(name, key)) reject_key(key, name);
@@ -183,7 +183,8 @@ void merge(toml::table& target, toml::table& changes) {
     if (value.is_table() && target[key].is_table()) {
       merge(*target[key].as_table(), *value.as_table());
     } else {
-      value.visit([&, &name = key](auto& typed) { target.insert_or_assign(name, std::move(typed)); });
+      value.visit(
+          [&, &name = key](auto& typed) { target.insert_or_assign(name, std::move(typed)); });
     }
   }
 }

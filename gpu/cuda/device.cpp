@@ -142,7 +142,8 @@ class CudaDevice final : public Device {
 std::unique_ptr<Device> open_cuda(int index) {
   int driver = 0;
   check(cudaDriverGetVersion(&driver), "find the driver's version");
-  if (driver == 0) throw std::runtime_error("the tensors are on a GPU, but no CUDA driver is loaded");
+  if (driver == 0)
+    throw std::runtime_error("the tensors are on a GPU, but no CUDA driver is loaded");
   int count = 0;
   check(cudaGetDeviceCount(&count), "list the GPUs");
   if (index < 0 || index >= count) {

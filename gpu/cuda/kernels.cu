@@ -30,7 +30,8 @@ void launch(const Pass& pass, cudaStream_t stream) {
   with_arithmetic(pass, [&](auto math) {
     using namespace gossip_cuda;
     thrust::for_each_n(thrust::cuda::par_nosync.on(stream),
-                       thrust::counting_iterator<std::size_t>(0), pass.tile_count * lanes, LaneFunctor<decltype(math), AtomicSum>{pass});
+                       thrust::counting_iterator<std::size_t>(0), pass.tile_count * lanes,
+                       LaneFunctor<decltype(math), AtomicSum>{pass});
   });
 }
 

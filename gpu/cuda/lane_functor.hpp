@@ -38,7 +38,8 @@ struct LaneFunctor {
     auto* const tensor = static_cast<Stored*>(tile.tensor);
     Stored* const first = tile.contiguous ? tensor + tile.first : tensor;
     const bool aligned = reinterpret_cast<std::uintptr_t>(first) % sizeof(Pack) == 0;
-    const int packed = !Math::reads_tensor || (tile.contiguous && aligned) ? tile.count / width * width : 0;
+    const int packed =
+        !Math::reads_tensor || (tile.contiguous && aligned) ? tile.count / width * width : 0;
     const auto offset_of = [&](int index) {
       return tile.offset + (static_cast<std::size_t>(index) * sizeof(Stored));
     };
@@ -48,16 +49,17 @@ struct LaneFunctor {
       compute_pack(Math::operands(pass, offset_of(index), first + index), squares);
     }
     for (int index = packed + lane; index < tile.count; index += lanes) {
-      const std::int64_t place =
-          tile.contiguous || !Math::reads_tensor
-              ? index
-              : locate(pass.axes + tile.axes, tile.axis_count, tile.first + static_cast<std::uint64_t>(index));
+      const std::int64_t place = tile.contiguous || !Math::reads_tensor
+                                     ? index
+                                     : locate(pass.axes + tile.axes, tile.axis_count,
+                                              tile.first + static_cast<std::uint64_t>(index));
       squares.add(Math::at(Math::operands(pass, offset_of(index), first + place), 0));
     }
     if constexpr (Math::reads_theirs) Sum::add(*pass.tally, {squares.difference, squares.own});
   }
 
-  GOSSIP_ANYWHERE static void compute_pack(const typename Math::Operands& memory, Squares& squares) {
+  GOSSIP_ANYWHERE static void compute_pack(const typename Math::Operands& memory,
+                                           Squares& squares) {
     Pack tensor = load<Math::reads_tensor>(memory.tensor);
     Pack snapshot = load<Math::reads_snapshot>(memory.snapshot);
     Pack correction = load<Math::reads_correction>(memory.correction);

@@ -44,7 +44,8 @@ class Tensor {
   Tensor(std::string name, std::span<Number, Extent> values, DLDevice device = {kDLCPU, 0})
       : name_(std::move(name)),
         length_(std::make_shared<std::int64_t>(values.size())),
-        tensor_{values.data(), device, 1, {kDLFloat, 8 * sizeof(Number), 1}, length_.get(), nullptr, 0} {}
+        tensor_{values.data(), device,  1, {kDLFloat, 8 * sizeof(Number), 1},
+                length_.get(), nullptr, 0} {}
 
   [[nodiscard]] gossip_tensor view() const { return {name_.c_str(), tensor_}; }
 

@@ -25,7 +25,8 @@ void Absences::note(const Report& round) {
   if (++rounds_alone_ == 1) last_warning_ = Clock::now();
   if (Clock::now() - last_warning_ >= std::chrono::seconds(30)) {
     last_warning_ = Clock::now();
-    settings_.warn(fmt::format("is training alone: it has mixed with nobody for {} rounds", rounds_alone_));
+    settings_.warn(
+        fmt::format("is training alone: it has mixed with nobody for {} rounds", rounds_alone_));
   }
 }
 

@@ -74,13 +74,15 @@ gossip_status gossip_average(gossip_peer* peer, const gossip_report** report) {
   return reporting(peer, report, [](auto& trainer) { return trainer.average(); });
 }
 
-gossip_status gossip_consensus(gossip_peer* peer, double timeout_seconds, const gossip_report** report) {
+gossip_status gossip_consensus(gossip_peer* peer, double timeout_seconds,
+                               const gossip_report** report) {
   return reporting(peer, report, [&](auto& trainer) {
     return trainer.meet(gossip::Phase::consensus, timeout_seconds);
   });
 }
 
-gossip_status gossip_finish(gossip_peer* peer, double timeout_seconds, const gossip_report** report) {
+gossip_status gossip_finish(gossip_peer* peer, double timeout_seconds,
+                            const gossip_report** report) {
   return reporting(peer, report, [&](auto& trainer) {
     return trainer.meet(gossip::Phase::finish, timeout_seconds);
   });

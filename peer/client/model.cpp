@@ -20,15 +20,18 @@ std::string type_name(const gossip_tensor& named) {
   const auto [code, bits, lanes] = named.tensor.dtype;
   if (lanes == 1) {
     if (code == dlpack_bool) return "bool";
-    if (code == kDLInt || code == kDLUInt) return fmt::format("{}int{}", code == kDLUInt ? "u" : "", bits);
+    if (code == kDLInt || code == kDLUInt)
+      return fmt::format("{}int{}", code == kDLUInt ? "u" : "", bits);
     if (code == kDLBfloat && bits == 16) return "bfloat16";
-    if (code == kDLFloat && (bits == 16 || bits == 32 || bits == 64)) return fmt::format("float{}", bits);
+    if (code == kDLFloat && (bits == 16 || bits == 32 || bits == 64))
+      return fmt::format("float{}", bits);
   }
-  refuse(named.name,
-         fmt::format("has {}; only float32, bfloat16, float16 and float64 can be averaged",
-                     code == kDLComplex
-                         ? "complex elements (pass a real view of it)"
-                         : fmt::format("DLPack type code {} with {} bits and {} lanes", code, bits, lanes)));
+  refuse(
+      named.name,
+      fmt::format("has {}; only float32, bfloat16, float16 and float64 can be averaged",
+                  code == kDLComplex ? "complex elements (pass a real view of it)"
+                                     : fmt::format("DLPack type code {} with {} bits and {} lanes",
+                                                   code, bits, lanes)));
 }
 
 TensorSpec describe(const gossip_tensor& named) {
@@ -38,7 +41,8 @@ TensorSpec describe(const gossip_tensor& named) {
     refuse(named.name, fmt::format("has a name of more than {} bytes", max_name_bytes));
   }
   if (static_cast<std::size_t>(tensor.ndim) > max_dimensions) {
-    refuse(named.name, fmt::format("has {} dimensions; the limit is {}", tensor.ndim, max_dimensions));
+    refuse(named.name,
+           fmt::format("has {} dimensions; the limit is {}", tensor.ndim, max_dimensions));
   }
   if (tensor.ndim > 0 && tensor.shape == nullptr) refuse(named.name, "has no shape");
   const std::span shape(tensor.shape, static_cast<std::size_t>(tensor.ndim));
@@ -68,7 +72,8 @@ gpu::TensorView view_of(const gossip_tensor& named, ElementType type) {
 std::optional<int> gpu_of(const gossip_tensor& named) {
   const DLDevice device = named.tensor.device;
   if (device.device_type == kDLCPU || device.device_type == kDLCUDAHost) return std::nullopt;
-  if (device.device_type == kDLCUDA || device.device_type == kDLCUDAManaged) return device.device_id;
+  if (device.device_type == kDLCUDA || device.device_type == kDLCUDAManaged)
+    return device.device_id;
   refuse(named.name, "is neither in host memory nor on a CUDA device");
 }
 
@@ -98,13 +103,14 @@ Model::Model(std::span<const gossip_tensor> tensors) {
     if (occupants.empty()) gpu = gpu_of(named);
     if (gpu_of(named) != gpu) {
       refuse(named.name, fmt::format(R"(is on {}, but "{}" is on {}; all must be on one device)",
-                                     place_name(gpu_of(named)), layout[occupants.front().index].name,
-                                     place_name(gpu)));
+                                     place_name(gpu_of(named)),
+                                     layout[occupants.front().index].name, place_name(gpu)));
     }
     occupants.push_back({index, view_of(named, *type)});
   }
   if (occupants.empty()) {
-    throw std::invalid_argument("there is nothing to average: no tensor has floating-point elements");
+    throw std::invalid_argument(
+        "there is nothing to average: no tensor has floating-point elements");
   }
 
   find_ties(occupants, layout);

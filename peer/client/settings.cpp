@@ -56,7 +56,8 @@ bool Settings::interrupted() const {
 }
 
 Clock::time_point deadline_after(double seconds) {
-  if (std::isnan(seconds) || seconds < 0) throw std::invalid_argument("a timeout cannot be negative");
+  if (std::isnan(seconds) || seconds < 0)
+    throw std::invalid_argument("a timeout cannot be negative");
   const std::chrono::duration<double> timeout(seconds);
   if (seconds == 0 || timeout > std::chrono::years(100)) return Clock::time_point::max();
   return Clock::now() + std::chrono::duration_cast<Clock::duration>(timeout);

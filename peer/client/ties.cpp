@@ -28,7 +28,9 @@ struct Footprint {
     }
   }
 
-  [[nodiscard]] bool is_solid() const { return !may_repeat && end - begin == elements * size_of(type); }
+  [[nodiscard]] bool is_solid() const {
+    return !may_repeat && end - begin == elements * size_of(type);
+  }
 
   template <class Action>
   void for_each_address(Action action) const {
@@ -56,7 +58,8 @@ struct Footprint {
 };
 
 /// `cluster` is tensors whose address ranges overlap, within `begin` to `end`.
-void settle(std::span<Footprint> cluster, std::uintptr_t begin, std::uintptr_t end, Layout& layout) {
+void settle(std::span<Footprint> cluster, std::uintptr_t begin, std::uintptr_t end,
+            Layout& layout) {
   std::ranges::sort(cluster, [](const Footprint& left, const Footprint& right) {
     return std::tie(right.elements, left.index) < std::tie(left.elements, right.index);
   });
@@ -66,9 +69,12 @@ void settle(std::span<Footprint> cluster, std::uintptr_t begin, std::uintptr_t e
                                              layout[tensor.index].name, how));
   };
   const auto owner_of = [&](const Footprint& tensor) {
-    return std::ranges::find_if(cluster, [&](const Footprint& other) {
-             return other.begin < tensor.end && tensor.begin < other.end && &other != &tensor;
-           })->index;
+    return std::ranges::find_if(cluster,
+                                [&](const Footprint& other) {
+                                  return other.begin < tensor.end && tensor.begin < other.end &&
+                                         &other != &tensor;
+                                })
+        ->index;
   };
   for (const Footprint& tensor : cluster) {
     if (tensor.type != largest.type) {
@@ -86,7 +92,8 @@ void settle(std::span<Footprint> cluster, std::uintptr_t begin, std::uintptr_t e
   std::vector<bool> covered((end - begin) / size);
   for (const Footprint& tensor : cluster) {
     std::uint64_t shared = 0;
-    tensor.for_each_address([&](std::uintptr_t at) { shared += covered[(at - begin) / size] ? 1 : 0; });
+    tensor.for_each_address(
+        [&](std::uintptr_t at) { shared += covered[(at - begin) / size] ? 1 : 0; });
     if (shared == tensor.elements) {
       layout[tensor.index].tied_to = owner_of(tensor);
       continue;

@@ -34,10 +34,11 @@ Trainer::~Trainer() {
 
 void Trainer::start() {
   const double timeout = settings_.options.timeout_seconds;
-  Vigil vigil(settings_, "start-up", deadline_after(timeout != 0 ? timeout : default_start_timeout_seconds));
-  const std::string daemon = fmt::format(
-      "its daemon; on this host and as this user, start `gossipd run {} --rank {}`", settings_.file,
-      settings_.rank);
+  Vigil vigil(settings_, "start-up",
+              deadline_after(timeout != 0 ? timeout : default_start_timeout_seconds));
+  const std::string daemon =
+      fmt::format("its daemon; on this host and as this user, start `gossipd run {} --rank {}`",
+                  settings_.file, settings_.rank);
   while (!connect(false)) {
     if (vigil.gives_up(daemon)) vigil.fail(daemon);
     std::this_thread::sleep_for(10ms);
@@ -58,8 +59,9 @@ void Trainer::require_open() const {
 bool Trainer::connect(bool resuming) {
   Descriptor socket = door::connect(settings_.daemon());
   if (!socket) return false;
-  session_ = std::make_unique<Session>(std::move(socket), *workspace_,
-                                       Attach{settings_.config.fingerprint(), model_.layout, resuming});
+  session_ =
+      std::make_unique<Session>(std::move(socket), *workspace_,
+                                Attach{settings_.config.fingerprint(), model_.layout, resuming});
   welcomed_ = !resuming;
   return true;
 }
@@ -160,8 +162,9 @@ Report Trainer::meet(Phase phase, double timeout_seconds) {
   collect();
   workspace_->mixer().apply();
   if (!has_daemon(silence_limit(settings_.config.patience))) {
-    throw Error(GOSSIP_NO_DAEMON, fmt::format("{} needs the daemon of rank {}, which is gone or silent",
-                                              call, settings_.rank));
+    throw Error(GOSSIP_NO_DAEMON,
+                fmt::format("{} needs the daemon of rank {}, which is gone or silent", call,
+                            settings_.rank));
   }
   session_->open_meeting(phase);
   Met met = hold_meeting(vigil);
@@ -180,12 +183,14 @@ Met Trainer::hold_meeting(Vigil& vigil) {
   Outcome outcome = converse(vigil, silence_limit(settings_.config.patience));
   if (const auto* failed = std::get_if<Failed>(&outcome)) {
     if (failed->failure == Failure::cancelled) vigil.fail(failed->reason);
-    throw Error(failed->failure == Failure::mismatch ? GOSSIP_MISMATCH : GOSSIP_NO_DAEMON, failed->reason);
+    throw Error(failed->failure == Failure::mismatch ? GOSSIP_MISMATCH : GOSSIP_NO_DAEMON,
+                failed->reason);
   }
   if (const auto* lost = std::get_if<DaemonLost>(&outcome)) {
     session_.reset();
     vigil.throw_if_interrupted();
-    throw Error(GOSSIP_NO_DAEMON, fmt::format("the daemon of rank {} {}", settings_.rank, lost->cause));
+    throw Error(GOSSIP_NO_DAEMON,
+                fmt::format("the daemon of rank {} {}", settings_.rank, lost->cause));
   }
   Met met = std::get<Met>(std::move(outcome));
   workspace_->mixer().adopt();

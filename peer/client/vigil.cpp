@@ -27,7 +27,8 @@ bool Vigil::gives_up(const std::string& whom) {
     interrupted_ = settings_.interrupted();
   }
   if (now - begun_ >= next_warning_ && !whom.empty() && !interrupted_) {
-    settings_.warn(fmt::format("has waited {:.0f} s in {} for {}", seconds_since(begun_), call_, whom));
+    settings_.warn(
+        fmt::format("has waited {:.0f} s in {} for {}", seconds_since(begun_), call_, whom));
     next_warning_ = now - begun_ + std::min<Clock::duration>(next_warning_ * 2, 60s);
   }
   return interrupted_ || now >= deadline_;

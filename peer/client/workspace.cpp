@@ -16,7 +16,8 @@ Workspace::Workspace(const Model& model, Rank degree)
 
 const std::byte* Workspace::bytes_of(const Arrived& arrived) const {
   const ShardRange range = arrived.shards;
-  const bool in_model = range.first < map_.all().count && range.count <= map_.all().count - range.first;
+  const bool in_model =
+      range.first < map_.all().count && range.count <= map_.all().count - range.first;
   if (in_model && arrived.slot && *arrived.slot < inbox_slots && range.count == 1) {
     return &own_.segment.bytes()[slot_offset(map_.bytes, *arrived.slot)];
   }
@@ -51,7 +52,8 @@ void Workspace::add_to_mean(std::uint32_t shard, const std::byte* copy) {
   }
   auto entry = means_.find(shard);
   if (entry == means_.end()) {
-    entry = means_.emplace(shard, PartialMean{gpu::ShardMean(map_.shards[shard]), attempt_.terms}).first;
+    entry = means_.emplace(shard, PartialMean{gpu::ShardMean(map_.shards[shard]), attempt_.terms})
+                .first;
     if (attempt_.contributes) entry->second.mean.add(own);
   }
   entry->second.mean.add(copy);
@@ -70,7 +72,8 @@ void Workspace::take(const Convened& convened) {
 void Workspace::borrow(Rank rank, Descriptor file) {
   mixer_.release();
   borrowed_.erase(rank);
-  if (file) borrowed_.try_emplace(rank, *device_, std::move(file), segment_bytes(map_.bytes), map_.bytes);
+  if (file)
+    borrowed_.try_emplace(rank, *device_, std::move(file), segment_bytes(map_.bytes), map_.bytes);
 }
 
 void Workspace::return_borrowed() {

@@ -24,8 +24,8 @@ Attempt::Attempt(State& state, std::vector<Rank> attendees)
   const auto terms = std::ranges::count_if(
       attendees_, [&](Rank peer) { return peer != state_.self && contributes(peer); });
   state_.inbox.deliver({});
-  state_.tell(Convened{share_of(state_.self), static_cast<std::uint32_t>(terms),
-                       contributes(state_.self)});
+  state_.tell(
+      Convened{share_of(state_.self), static_cast<std::uint32_t>(terms), contributes(state_.self)});
 }
 
 ShardRange Attempt::share_of(Rank peer) const {

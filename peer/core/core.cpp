@@ -42,8 +42,8 @@ void Core::on(const LinkChanged& event) {
 void Core::on_request(Rank from, const Request& request) {
   const bool is_offer = request.taken == 0;
   if (is_offer && request.exchange.purpose == Purpose::join &&
-      exchange_with(from, request.exchange) == nullptr &&
-      trains_on(state_.status.phase) && state_.phase_of(state_.members[from]) == Phase::start) {
+      exchange_with(from, request.exchange) == nullptr && trains_on(state_.status.phase) &&
+      state_.phase_of(state_.members[from]) == Phase::start) {
     donations_.erase(from);
     donations_.try_emplace(from, state_, request.exchange,
                            Exchange::Legs{{from, {.send = state_.map.all()}}});
@@ -96,24 +96,24 @@ void Core::on(const TrainerLeft& /*event*/) {
 }
 
 void Core::on(const Command& command) {
-  std::visit(Overloaded{[&](const BeginRound& begin) {
-                          if (!ready_for_call()) return;
-                          state_.published = begin.published;
-                          round_.emplace(state_, begin.urgent);
-                        },
-                        [&](const Meet& meet) {
-                          if (ready_for_call()) meeting_.emplace(state_, meet.phase);
-                        },
-                        [&](const Published& published) { state_.published = published.count; },
-                        [&](const Hurry&) {
-                          if (round_) round_->hurry();
-                        },
-                        [&](const Taken& taken) { on_taken(taken); },
-                        [&](const Cancel&) { cancel(); },
-                        [&](const Retire&) { enter(Phase::retired); },
-                        [&](const Lend& lend) { roster_.on_lend(lend); },
-                        [&](const Attach&) { ++state_.counters.dropped_messages; }},
-             command);
+  std::visit(
+      Overloaded{[&](const BeginRound& begin) {
+                   if (!ready_for_call()) return;
+                   state_.published = begin.published;
+                   round_.emplace(state_, begin.urgent);
+                 },
+                 [&](const Meet& meet) {
+                   if (ready_for_call()) meeting_.emplace(state_, meet.phase);
+                 },
+                 [&](const Published& published) { state_.published = published.count; },
+                 [&](const Hurry&) {
+                   if (round_) round_->hurry();
+                 },
+                 [&](const Taken& taken) { on_taken(taken); }, [&](const Cancel&) { cancel(); },
+                 [&](const Retire&) { enter(Phase::retired); },
+                 [&](const Lend& lend) { roster_.on_lend(lend); },
+                 [&](const Attach&) { ++state_.counters.dropped_messages; }},
+      command);
 }
 
 bool Core::ready_for_call() {
@@ -162,7 +162,8 @@ void Core::decline_stale_offers() {
   if (state_.status.phase != Phase::training) return;
   std::erase_if(state_.offers, [&](const auto& entry) {
     const ExchangeId offered = entry.second.exchange;
-    if (offered.purpose != Purpose::round || offered.number >= state_.status.next_round) return false;
+    if (offered.purpose != Purpose::round || offered.number >= state_.status.next_round)
+      return false;
     const std::uint64_t current = round_ ? round_->number() : state_.status.next_round;
     Member& member = state_.members[entry.first];
     // If we counted it in that round, it only saw a different graph, and is still in step.
@@ -211,7 +212,8 @@ Exchange* Core::own_exchange() {
 
 Exchange* Core::exchange_with(Rank peer, ExchangeId id) {
   const auto donation = donations_.find(peer);
-  for (Exchange* each : {own_exchange(), donation == donations_.end() ? nullptr : &donation->second}) {
+  for (Exchange* each :
+       {own_exchange(), donation == donations_.end() ? nullptr : &donation->second}) {
     if (each != nullptr && each->has_open_leg(id, peer)) return each;
   }
   return nullptr;

@@ -30,7 +30,8 @@ Exchange::Exchange(State& state, ExchangeId id, Legs legs)
     leg.last_progress = state_.now;
     leg.in.segment = member.borrowed.segment;
     leg.in.news = leg.receive.count > 0;
-    if (leg.in.news && leg.in.segment != 0 && !std::exchange(member.borrowed.shared_with_trainer, true)) {
+    if (leg.in.news && leg.in.segment != 0 &&
+        !std::exchange(member.borrowed.shared_with_trainer, true)) {
       state_.effects.emplace_back(ShareBorrowed{peer});
     }
     const auto offer = state_.offers.find(peer);
@@ -162,7 +163,8 @@ void Exchange::send_shards(Rank peer, Leg& leg) {
   const std::uint32_t ready = id_.purpose == Purpose::join ? leg.send.end() : state_.published;
   while (leg.out.sent < leg.out.allowed) {
     // Even in place a window at a time, so that acknowledgements show progress through a big model.
-    const std::uint32_t most = leg.out.in_place ? std::min(window, leg.out.allowed - leg.out.sent) : 1;
+    const std::uint32_t most =
+        leg.out.in_place ? std::min(window, leg.out.allowed - leg.out.sent) : 1;
     const ShardRange next = stretch(leg.send, leg.out.start, leg.out.sent, most);
     if (next.first >= ready) return;
     const std::uint32_t count = std::min(next.count, ready - next.first);

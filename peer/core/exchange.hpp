@@ -40,7 +40,9 @@ struct Leg {
     bool in_place = false;
   } out;
 
-  [[nodiscard]] bool complete() const { return in.taken == receive.count && out.taken == send.count; }
+  [[nodiscard]] bool complete() const {
+    return in.taken == receive.count && out.taken == send.count;
+  }
   [[nodiscard]] bool open() const { return !dropped && !complete(); }
 };
 

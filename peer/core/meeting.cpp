@@ -4,8 +4,7 @@
 
 namespace gossip::core {
 
-Meeting::Meeting(State& state, Phase phase)
-    : state_(state), phase_(phase) {
+Meeting::Meeting(State& state, Phase phase) : state_(state), phase_(phase) {
   state_.status.phase = phase;
   ++state_.status.ballot;
   state_.announce();

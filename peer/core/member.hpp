@@ -26,8 +26,8 @@ struct Member {
   Status status;
   bool linked = false;
   std::uint32_t unanswered_pings = 0;
-  bool silent = false;  ///< It has left too many unanswered.
-  std::string objection;                 ///< Why what is sent in its name is being dropped.
+  bool silent = false;    ///< It has left too many unanswered.
+  std::string objection;  ///< Why what is sent in its name is being dropped.
 
   Borrowed borrowed;
 

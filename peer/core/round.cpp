@@ -88,7 +88,8 @@ void Round::report() {
   }
   // The graph closes around peers that are gone, but the trainer should still hear of them.
   const std::vector<Rank> everyone = state_.us_and([](const Member&) { return true; });
-  for (const Neighbour& planned : neighbours(state_.config.topology, everyone, state_.self, number())) {
+  for (const Neighbour& planned :
+       neighbours(state_.config.topology, everyone, state_.self, number())) {
     if (!exchange_->legs().contains(planned.rank) &&
         state_.phase_of(state_.members[planned.rank]) != Phase::training) {
       missed.insert(planned.rank);

@@ -18,12 +18,17 @@ struct Counters {
 };
 
 /// Whether a peer in this phase has the group's model and more rounds ahead of it.
-constexpr bool trains_on(Phase phase) { return phase == Phase::training || phase == Phase::consensus; }
+constexpr bool trains_on(Phase phase) {
+  return phase == Phase::training || phase == Phase::consensus;
+}
 
 /// What the parts of the core share.
 struct State {
   State(Config group, Rank rank)
-      : config(std::move(group)), fingerprint(config.fingerprint()), self(rank), members(config.world_size()) {}
+      : config(std::move(group)),
+        fingerprint(config.fingerprint()),
+        self(rank),
+        members(config.world_size()) {}
 
   void send(Rank to, PeerMessage message) { effects.emplace_back(Send{to, std::move(message)}); }
   void tell(Notice notice) { effects.emplace_back(Tell{std::move(notice)}); }

@@ -31,10 +31,9 @@ class Daemon {
       : config_(config),
         sender_{config.job, config.fingerprint(), rank, random_name()},
         core_(config, rank),
-        lobby_(config.peers[rank],
-               {.trainer_came = std::bind_front(&Daemon::on_trainer_came, this),
-                .trainer_left = std::bind_front(&Daemon::on_trainer_left, this),
-                .command = std::bind_front(&Daemon::on_command, this)}),
+        lobby_(config.peers[rank], {.trainer_came = std::bind_front(&Daemon::on_trainer_came, this),
+                                    .trainer_left = std::bind_front(&Daemon::on_trainer_left, this),
+                                    .command = std::bind_front(&Daemon::on_command, this)}),
         network_(config, rank,
                  {.message = std::bind_front(&Daemon::on_message, this),
                   .link = [this](Rank peer, bool up) { handle(core::LinkChanged{peer, up}); }}) {}
@@ -67,7 +66,8 @@ class Daemon {
     if (map.shards.empty()) throw std::runtime_error("the trainer has nothing to average");
     segment_ = std::make_shared<Segment>(std::move(file), segment_bytes(map.bytes));
     segment_name_ = random_name();
-    spdlog::info("a trainer has attached, with {} tensors of {} bytes", attach.layout.size(), map.bytes);
+    spdlog::info("a trainer has attached, with {} tensors of {} bytes", attach.layout.size(),
+                 map.bytes);
     handle(core::TrainerCame{attach, segment_name_});
   }
 
@@ -111,7 +111,9 @@ class Daemon {
         },
         [&](core::Tell& tell) { lobby_.tell(tell.notice); },
         [&](core::LendSegment& lend) { lend_segment(lend.to); },
-        [&](core::ShareBorrowed& share) { lobby_.tell(Borrow{share.rank}, &borrowed_.at(share.rank)); },
+        [&](core::ShareBorrowed& share) {
+          lobby_.tell(Borrow{share.rank}, &borrowed_.at(share.rank));
+        },
         [&](core::ReturnBorrowed& done) { borrowed_.erase(done.rank); },
         [&](core::Log& log) {
           const bool warns = log.severity == core::Severity::warning;

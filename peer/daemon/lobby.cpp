@@ -71,7 +71,8 @@ void Lobby::admit(Visitor& visitor, const Attach& attach, Descriptor segment) {
   // A trainer that leaves and comes straight back can overtake the news of its leaving.
   if (trainer_ != nullptr && has_hung_up(trainer_->channel.socket())) dismiss(*trainer_);
   if (trainer_ != nullptr) {
-    throw std::runtime_error("this rank has a trainer already; each trainer needs a rank of its own");
+    throw std::runtime_error(
+        "this rank has a trainer already; each trainer needs a rank of its own");
   }
   trainer_ = &visitor;
   visitor.process = door::watch_process(visitor.channel.socket());

@@ -33,7 +33,9 @@ int run_command_line(int argc, char** argv) {
 
   LaunchOptions options;
   CLI::App& launching = *app.add_subcommand("launch", "Run N daemons and N trainers on this host");
-  launching.add_option("-n,--peers", options.peers, "How many")->required()->check(CLI::Range(1, 256));
+  launching.add_option("-n,--peers", options.peers, "How many")
+      ->required()
+      ->check(CLI::Range(1, 256));
   launching.add_option("--config", options.config, "A topology file; its peers are replaced")
       ->type_name("FILE");
   launching.add_option("--set", options.assignments, "Change a setting, as in averaging.every=4")
@@ -48,7 +50,8 @@ int run_command_line(int argc, char** argv) {
   std::string log_level = "info";
   CLI::App& running = *app.add_subcommand("run", "Run the daemon of one rank, in the foreground");
   running.add_option("file", file, "The topology file")->required();
-  running.add_option("--rank", rank, "This peer's position in the file's peers, from 0")->required();
+  running.add_option("--rank", rank, "This peer's position in the file's peers, from 0")
+      ->required();
   add_log_level(running, log_level);
 
   CLI::App& showing = *app.add_subcommand("topology", "Check a topology file and show its graph");

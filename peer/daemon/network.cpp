@@ -85,7 +85,8 @@ void Network::receive_messages() {
   constexpr int fair_share = 16;
   std::vector<zmq::message_t> frames;  // The sender's routing id, the header, the payload.
   for (int count = 0; count < fair_share; ++count, frames.clear()) {
-    if (!zmq::recv_multipart(router_, std::back_inserter(frames), zmq::recv_flags::dontwait)) return;
+    if (!zmq::recv_multipart(router_, std::back_inserter(frames), zmq::recv_flags::dontwait))
+      return;
     frames.resize(3);
     handlers_.message(frames[1].to_string_view(), frames[2].to_string_view());
   }
@@ -96,9 +97,11 @@ void Network::update_link(Rank rank) {
   const Link::State state = route.link ? route.link->update() : Link::State::dialling;
   if (state == Link::State::dialling) return;
   if (state == Link::State::rejected && !std::exchange(route.warned, true)) {
-    spdlog::warn("{} hung up during the handshake. If it is rank {}, it needs the same security "
-                 "setting{}", config_.peers[rank].text(), rank,
-                 key_ ? " and a copy of the key file " + key_file_of(config_.job).string() : "");
+    spdlog::warn(
+        "{} hung up during the handshake. If it is rank {}, it needs the same security "
+        "setting{}",
+        config_.peers[rank].text(), rank,
+        key_ ? " and a copy of the key file " + key_file_of(config_.job).string() : "");
   }
   if (state != Link::State::up) {
     route.link.reset();
@@ -115,7 +118,8 @@ void Network::answer_authentication() {
   std::array<std::uint8_t, 32> ours{};
   if (key_) zmq_z85_decode(ours.data(), key_->public_part.c_str());
   std::vector<zmq::message_t> request;
-  while (zmq::recv_multipart(authenticator_, std::back_inserter(request), zmq::recv_flags::dontwait)) {
+  while (
+      zmq::recv_multipart(authenticator_, std::back_inserter(request), zmq::recv_flags::dontwait)) {
     request.resize(client_key + 1);
     const bool admitted = !key_ || request[client_key] == zmq::message_t(ours.data(), ours.size());
     const std::array<zmq::const_buffer, 6> reply{

@@ -79,7 +79,8 @@ void show_topology(const Config& config, std::optional<Rank> only) {
   const std::uint32_t rounds = cycle == 0 ? random_rounds_shown : cycle;
   fmt::print("job \"{}\": {}, {} mode, a round every {}, patience {:g} s\n", config.job,
              count_of(config.world_size(), "peer"), name_of(config.mode),
-             count_of(config.every, "step"), std::chrono::duration<double>(config.patience).count());
+             count_of(config.every, "step"),
+             std::chrono::duration<double>(config.patience).count());
   fmt::print("{}: {}\n\n", name_of(config.topology.kind),
              describe(mixing_speed(config.topology, config.world_size())));
 
@@ -96,8 +97,9 @@ void show_topology(const Config& config, std::optional<Rank> only) {
     }
   }
   print_table(rows);
-  fmt::print("\nEach entry is a neighbour's rank and (weight); the rest of 1 stays at home.{}\n",
-             cycle == 1 ? "" : (cycle == 0 ? " Later rounds draw new pairs." : " The rounds repeat."));
+  fmt::print(
+      "\nEach entry is a neighbour's rank and (weight); the rest of 1 stays at home.{}\n",
+      cycle == 1 ? "" : (cycle == 0 ? " Later rounds draw new pairs." : " The rounds repeat."));
 }
 
 }  // namespace gossip::daemon

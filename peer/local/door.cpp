@@ -19,9 +19,9 @@ Descriptor make_socket() {
 /// Calls `bind` or `connect` with the name of a daemon's socket.
 int with_name(decltype(::connect)* call, const Descriptor& socket, const Address& daemon) {
   sockaddr_un name{.sun_family = AF_UNIX};
-  const auto end = fmt::format_to_n(&name.sun_path[1], sizeof name.sun_path - 1,
-                                    "gossipd/{}/{:016x}/{}", geteuid(),
-                                    Digest().add(daemon.host).value(), daemon.port);
+  const auto end =
+      fmt::format_to_n(&name.sun_path[1], sizeof name.sun_path - 1, "gossipd/{}/{:016x}/{}",
+                       geteuid(), Digest().add(daemon.host).value(), daemon.port);
   return call(socket.get(), reinterpret_cast<const sockaddr*>(&name),
               static_cast<socklen_t>(end.out - reinterpret_cast<char*>(&name)));
 }

@@ -24,7 +24,7 @@ Descriptor Segment::create(std::size_t bytes, std::size_t resident_bytes) {
 }
 
 Segment::Segment(Descriptor file, std::size_t bytes) : file_(std::move(file)) {
-  struct stat status {};
+  struct stat status{};
   checked(fstat(file_.get(), &status), "inspect shared memory");
   const int seals = checked(fcntl(file_.get(), F_GET_SEALS), "inspect shared memory");
   if (std::cmp_not_equal(status.st_size, bytes) || (seals & F_SEAL_SHRINK) == 0) {

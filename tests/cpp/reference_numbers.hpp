@@ -24,7 +24,8 @@ inline double value_of(ElementType type, std::uint64_t bits) {
   const std::uint64_t sign_bit = 1ULL << ((8 * size_of(type)) - 1);
   const auto exponent = static_cast<int>((bits & (sign_bit - 1)) >> fraction_width);
   const double fraction = std::ldexp(bits & ((1ULL << fraction_width) - 1), -fraction_width);
-  double magnitude = std::ldexp(exponent == 0 ? fraction : 1 + fraction, std::max(exponent, 1) - bias);
+  double magnitude =
+      std::ldexp(exponent == 0 ? fraction : 1 + fraction, std::max(exponent, 1) - bias);
   if (exponent == (2 * bias) + 1) magnitude = fraction == 0 ? INFINITY : NAN;
   return (bits & sign_bit) != 0 ? -magnitude : magnitude;
 }

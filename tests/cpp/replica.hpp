@@ -22,7 +22,8 @@ inline std::unique_ptr<Device> open_tested_device(std::uint32_t seed) {
 /// A model on a device, with its mixer. The seed chooses each tensor's strides and alignment.
 class Replica {
  public:
-  Replica(const Layout& layout, std::uint32_t seed, std::uint32_t degree, std::unique_ptr<Device> device = {})
+  Replica(const Layout& layout, std::uint32_t seed, std::uint32_t degree,
+          std::unique_ptr<Device> device = {})
       : map(layout), device_(device ? std::move(device) : open_tested_device(seed)), random_(seed) {
     std::vector<TensorView> views;
     views.reserve(layout.size());
@@ -30,15 +31,19 @@ class Replica {
       views.push_back(place(layout[index], map.tensor_offsets[index]));
     }
     memory_ = device_->allocate(image_.size());
-    for (std::size_t index = 0; index < views.size(); ++index) views[index].data = memory_.get() + origins_[index];
+    for (std::size_t index = 0; index < views.size(); ++index)
+      views[index].data = memory_.get() + origins_[index];
     outbox_ = host_->allocate(map.bytes);
     pin_ = device_->pin({outbox(), map.bytes});
-    mixer = std::make_unique<Mixer>(*device_, views, map.shards, std::span(outbox(), map.bytes), degree);
+    mixer = std::make_unique<Mixer>(*device_, views, map.shards, std::span(outbox(), map.bytes),
+                                    degree);
   }
 
   [[nodiscard]] std::byte* outbox() const { return outbox_.get(); }
   [[nodiscard]] ElementType type_at(std::size_t index) const { return elements_[index].type; }
-  [[nodiscard]] std::size_t snapshot_offset_at(std::size_t index) const { return elements_[index].in_snapshot; }
+  [[nodiscard]] std::size_t snapshot_offset_at(std::size_t index) const {
+    return elements_[index].in_snapshot;
+  }
 
   /// Sets each element to `bits_for(its type, its index)`, in order on the caller's stream.
   template <class Generator>
@@ -55,7 +60,8 @@ class Replica {
   void randomise(std::uint64_t seed) {
     fill([random = std::mt19937_64(seed)](ElementType type, std::size_t) mutable {
       const int fraction = reference::fraction_bits(type);
-      const std::uint64_t half = static_cast<std::uint64_t>(reference::exponent_bias(type) - 1) << fraction;
+      const std::uint64_t half = static_cast<std::uint64_t>(reference::exponent_bias(type) - 1)
+                                 << fraction;
       const std::uint64_t sign = (random() % 2) << ((8 * size_of(type)) - 1);
       return sign | (half + (random() % (2ULL << fraction)));
     });
@@ -88,7 +94,9 @@ class Replica {
 
   /// Half of the tensors are contiguous. The rest have permuted, padded or reversed axes.
   TensorView place(const TensorSpec& spec, std::size_t offset) {
-    TensorView view{.type = spec.averaged_as().value_or(ElementType::float32), .axes = std::vector<Axis>(spec.shape.size()), .offset = offset};
+    TensorView view{.type = spec.averaged_as().value_or(ElementType::float32),
+                    .axes = std::vector<Axis>(spec.shape.size()),
+                    .offset = offset};
     const bool plain = random_() % 2 == 0;
     std::vector<std::size_t> order(spec.shape.size());
     std::iota(order.rbegin(), order.rend(), 0);
@@ -108,10 +116,12 @@ class Replica {
     origins_.push_back(image_.size() + (static_cast<std::size_t>(origin) * size));
     for (std::size_t index = 0; index < count; ++index) {
       std::int64_t at = origin;
-      for (std::size_t rest = index, axis = view.axes.size(); axis-- > 0; rest /= spec.shape[axis]) {
+      for (std::size_t rest = index, axis = view.axes.size(); axis-- > 0;
+           rest /= spec.shape[axis]) {
         at += static_cast<std::int64_t>(rest % spec.shape[axis]) * view.axes[axis].stride;
       }
-      elements_.push_back({view.type, image_.size() + (static_cast<std::size_t>(at) * size), offset + (index * size)});
+      elements_.push_back({view.type, image_.size() + (static_cast<std::size_t>(at) * size),
+                           offset + (index * size)});
     }
     image_.resize(image_.size() + ((static_cast<std::size_t>(span) * size / 64) + 2) * 64, filler);
     return view;

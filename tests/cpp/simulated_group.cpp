@@ -39,7 +39,8 @@ void Group::call(Rank rank, const Command& command) {
 }
 
 void Group::command(Rank rank, const Command& command) {
-  post(Road::to_daemon, rank, rank, [=, this, wire = encode(command)] { handle(rank, decode<Command>(wire)); });
+  post(Road::to_daemon, rank, rank,
+       [=, this, wire = encode(command)] { handle(rank, decode<Command>(wire)); });
 }
 
 void Group::kill_trainer(Rank rank) {
@@ -68,16 +69,18 @@ void Group::handle(Rank rank, const core::Event& event, double payload) {
       [&](const core::Tell& told) { tell(rank, told.notice); },
       [&](const core::Store& store) {
         const auto slot = static_cast<std::uint32_t>((store.offset / max_shard_bytes) - shards_);
-        if (node.trainer && (slot >= inbox_slots || !node.trainer->slots.emplace(slot, payload).second)) {
+        if (node.trainer &&
+            (slot >= inbox_slots || !node.trainer->slots.emplace(slot, payload).second)) {
           throw std::logic_error("a shard was stored in a slot that is not free");
         }
       },
       [&](const core::LendSegment& lend) {
-        post(Road::loan, rank, lend.to, [this, rank, to = lend.to, trainer = node.trainer, segment = node.segment] {
-          if (!trainer) return;
-          nodes_[to].borrowed[rank] = trainer;
-          handle(to, Command(Lend{0, rank, segment}));
-        });
+        post(Road::loan, rank, lend.to,
+             [this, rank, to = lend.to, trainer = node.trainer, segment = node.segment] {
+               if (!trainer) return;
+               nodes_[to].borrowed[rank] = trainer;
+               handle(to, Command(Lend{0, rank, segment}));
+             });
       },
       [&](const core::ShareBorrowed& share) {
         post(Road::to_trainer, rank, rank, [&node, share, memory = node.borrowed.at(share.rank)] {
@@ -93,11 +96,16 @@ void Group::transmit(Rank from, const core::Send& send) {
   const Node& node = nodes_[from];
   if (send.payload && !node.trainer) return;
   const std::size_t bytes = send.payload ? send.payload->bytes : 0;
-  const double payload = send.payload ? node.trainer->snapshot.at(send.payload->offset / max_shard_bytes) : 0;
-  const std::string wire = encode(Envelope{config_.job, config_.fingerprint(), from, node.incarnation, send.message});
-  post(Road::network, from, send.to,
-       [=, this, to = send.to] { handle(to, core::FromPeer{decode<Envelope>(wire), bytes}, payload); },
-       send.payload ? shard_time : Time());
+  const double payload =
+      send.payload ? node.trainer->snapshot.at(send.payload->offset / max_shard_bytes) : 0;
+  const std::string wire =
+      encode(Envelope{config_.job, config_.fingerprint(), from, node.incarnation, send.message});
+  post(
+      Road::network, from, send.to,
+      [=, this, to = send.to] {
+        handle(to, core::FromPeer{decode<Envelope>(wire), bytes}, payload);
+      },
+      send.payload ? shard_time : Time());
 }
 
 void Group::tell(Rank rank, const Notice& notice) {
@@ -107,7 +115,8 @@ void Group::tell(Rank rank, const Notice& notice) {
     if (!trainer || trainer != node.trainer) return;
     const auto* arrived = std::get_if<Arrived>(&notice);
     const bool in_place = arrived != nullptr && !arrived->slot;
-    const auto reply = trainer->take(notice, in_place ? &node.mapped.at(arrived->from)->snapshot : nullptr);
+    const auto reply =
+        trainer->take(notice, in_place ? &node.mapped.at(arrived->from)->snapshot : nullptr);
     if (reply) command(rank, *reply);
   });
 }

@@ -21,7 +21,9 @@ class Group {
   [[nodiscard]] Time now() const { return now_; }
   Trainer& trainer(Rank rank) { return *nodes_[rank].trainer; }
   [[nodiscard]] bool has_trainer(Rank rank) const { return nodes_[rank].trainer != nullptr; }
-  [[nodiscard]] const core::Counters& counters(Rank rank) const { return nodes_[rank].core->counters(); }
+  [[nodiscard]] const core::Counters& counters(Rank rank) const {
+    return nodes_[rank].core->counters();
+  }
 
   /// Each shard of the new trainer starts as `value` plus its index.
   void attach(Rank rank, double value, std::size_t extra_shards = 0);

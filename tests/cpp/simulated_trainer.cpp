@@ -15,7 +15,8 @@ Command Trainer::begin_round() {
 std::optional<Command> Trainer::take(const Notice& notice, const std::vector<double>* source) {
   if (const auto* arrived = std::get_if<Arrived>(&notice)) {
     for (std::uint32_t shard = arrived->shards.first; shard < arrived->shards.end(); ++shard) {
-      take_shard(*arrived, shard, arrived->slot ? slots.extract(*arrived->slot).mapped() : source->at(shard));
+      take_shard(*arrived, shard,
+                 arrived->slot ? slots.extract(*arrived->slot).mapped() : source->at(shard));
     }
     return Taken{1};
   }
@@ -45,7 +46,8 @@ void Trainer::take_shard(const Arrived& arrived, std::uint32_t shard, double the
     terms.push_back(theirs);
     if (terms.size() < attempt_.terms) return;
     if (attempt_.contributes) terms.push_back(snapshot[shard]);
-    snapshot[shard] = std::accumulate(terms.begin(), terms.end(), 0.0) / static_cast<double>(terms.size());
+    snapshot[shard] =
+        std::accumulate(terms.begin(), terms.end(), 0.0) / static_cast<double>(terms.size());
   } else {
     snapshot[shard] = theirs;
   }

@@ -9,7 +9,8 @@ namespace {
 using namespace std::string_literals;
 
 Envelope with_layout() {
-  return {"job", 1ULL << 63U, 3, 99, Tensors{{{"w", "float32", {2, 300}, {}}, {"tied", "float32", {}, 0}}}};
+  return {"job", 1ULL << 63U, 3, 99,
+          Tensors{{{"w", "float32", {2, 300}, {}}, {"tied", "float32", {}, 0}}}};
 }
 
 TEST_CASE("the wire format is the documented msgpack", "[proto]") {
@@ -22,10 +23,12 @@ TEST_CASE("the wire format is the documented msgpack", "[proto]") {
 TEST_CASE("messages survive the trip", "[proto]") {
   const auto envelope = decode<Envelope>(encode(with_layout()));
   CHECK(envelope.fingerprint == 1ULL << 63U);
-  CHECK(std::get<Tensors>(envelope.message).layout == std::get<Tensors>(with_layout().message).layout);
+  CHECK(std::get<Tensors>(envelope.message).layout ==
+        std::get<Tensors>(with_layout().message).layout);
 
   const double weight = GENERATE(0.0, 1.0 / 3, 1.0);
-  const auto arrived = std::get<Arrived>(decode<Notice>(encode<Notice>(Arrived{Purpose::join, 2, {5, 1}, weight, 63})));
+  const auto arrived = std::get<Arrived>(
+      decode<Notice>(encode<Notice>(Arrived{Purpose::join, 2, {5, 1}, weight, 63})));
   CHECK((arrived.purpose == Purpose::join && arrived.shards == ShardRange{5, 1}));
   CHECK((arrived.weight == weight && arrived.slot == 63U));
   CHECK(std::holds_alternative<Hurry>(decode<Command>(encode<Command>(Hurry()))));

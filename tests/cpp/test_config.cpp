@@ -95,17 +95,20 @@ TEST_CASE("assignments change settings, with or without quotes", "[topology]") {
   const auto derive = [](std::vector<std::string> assignments) {
     return parse(derive_config(std::nullopt, std::vector<Address>{{"h", 5}}, assignments));
   };
-  const Config config = derive({"averaging.every=4", "averaging.patience=50ms", "job=it's \"x\"", "topology.kind=\"ring\""});
+  const Config config = derive(
+      {"averaging.every=4", "averaging.patience=50ms", "job=it's \"x\"", "topology.kind=\"ring\""});
   CHECK((config.every == 4 && config.patience == 50ms && config.job == "it's \"x\""));
   CHECK((config.topology.kind == TopologyKind::ring && config.peers.at(0).text() == "h:5"));
   CHECK_THROWS_WITH(derive({"averaging.evry=4"}), CONTAINS("--set averaging.evry=4: unknown key"));
-  CHECK_THROWS_WITH(derive({"averaging.every=x"}), CONTAINS("--set averaging.every=x: averaging.every is \"x\""));
+  CHECK_THROWS_WITH(derive({"averaging.every=x"}),
+                    CONTAINS("--set averaging.every=x: averaging.every is \"x\""));
   CHECK_THROWS_WITH(derive({"every"}), CONTAINS("KEY=VALUE"));
 }
 
 TEST_CASE("the fingerprint covers what peers must share, and only that", "[topology]") {
   const std::uint64_t plain = parse(with_peers("")).fingerprint();
-  for (const char* change : {"job = 'b'", "topology.kind = 'ring'", "topology.seed = 1", "averaging.every = 1", "averaging.mode = 'blocking'"}) {
+  for (const char* change : {"job = 'b'", "topology.kind = 'ring'", "topology.seed = 1",
+                             "averaging.every = 1", "averaging.mode = 'blocking'"}) {
     CHECK(parse(with_peers(change)).fingerprint() != plain);
   }
   CHECK(parse("peers = ['a:2']").fingerprint() != plain);
@@ -116,7 +119,8 @@ TEST_CASE("a damaged file is read or refused by name", "[topology]") {
   std::mt19937 random(1);
   for (int trial = 0; trial < 3000; ++trial) {
     std::string text(full_file);
-    for (int edits = 0; edits < 2; ++edits) text[random() % text.size()] = full_file[random() % text.size()];
+    for (int edits = 0; edits < 2; ++edits)
+      text[random() % text.size()] = full_file[random() % text.size()];
     try {
       const Config config = parse(text);
       REQUIRE(config.world_size() > 0);

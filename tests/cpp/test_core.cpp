@@ -100,11 +100,13 @@ TEST_CASE("without faults, rounds are exactly the topology's, at anyone's pace",
 }
 
 TEST_CASE("more neighbours than inbox slots still get their turn", "[core]") {
-  Group group({.topology = {TopologyKind::complete}, .same_host = SameHost::tcp}, inbox_slots + 3, 2, 1);
+  Group group({.topology = {TopologyKind::complete}, .same_host = SameHost::tcp}, inbox_slots + 3,
+              2, 1);
   start_apart(group);
   const double mean = mean_of(group, alive_in(group));
   average(group, alive_in(group));
-  for (const Rank rank : alive_in(group)) REQUIRE_THAT(group.trainer(rank).model.back(), WithinRel(mean, 1e-12));
+  for (const Rank rank : alive_in(group))
+    REQUIRE_THAT(group.trainer(rank).model.back(), WithinRel(mean, 1e-12));
 }
 
 TEST_CASE("a silent neighbour costs one patience, once, and is taken back", "[core]") {
@@ -152,7 +154,8 @@ TEST_CASE("a round that is cut short resumes with the shards that it starved", "
     group.call(0, Cancel());
     group.settle();
     CHECK(group.trainer(0).round->missed == Ranks{1});
-    std::ranges::transform(times_mixed, group.trainer(0).times_mixed, times_mixed.begin(), std::plus());
+    std::ranges::transform(times_mixed, group.trainer(0).times_mixed, times_mixed.begin(),
+                           std::plus());
     group.run_for(20s);
   }
   CHECK(times_mixed == std::vector(12, 1));
@@ -173,7 +176,8 @@ TEST_CASE("the graph closes around a peer that dies, and nobody waits for it", "
   const double mean = mean_of(group, survivors);
   run_rounds(group, survivors, 60);
   CHECK(group.now() - death < 2s + 60 * 30ms);
-  for (const Rank rank : survivors) REQUIRE_THAT(group.trainer(rank).model.back(), WithinAbs(mean, 1e-3));
+  for (const Rank rank : survivors)
+    REQUIRE_THAT(group.trainer(rank).model.back(), WithinAbs(mean, 1e-3));
 }
 
 TEST_CASE("a meeting gives the survivors one model, whenever a peer dies or freezes", "[core]") {
@@ -189,7 +193,8 @@ TEST_CASE("a meeting gives the survivors one model, whenever a peer dies or free
   const double with_victim = mean_of(group, all);
   const double without_victim = mean_of(group, survivors);
 
-  for (const Rank rank : all) group.call(rank, Meet{seed % 5 < 3 ? Phase::consensus : Phase::finish});
+  for (const Rank rank : all)
+    group.call(rank, Meet{seed % 5 < 3 ? Phase::consensus : Phase::finish});
   group.run_for(Time(random() % 60'000'000));
   switch (random() % 3) {
     case 0: group.kill_host(victim); break;
@@ -198,7 +203,8 @@ TEST_CASE("a meeting gives the survivors one model, whenever a peer dies or free
   }
   group.settle();
   require_one_model(group, survivors);
-  CHECK_THAT(mean_of(group, survivors), WithinAbs(with_victim, 1e-12) || WithinAbs(without_victim, 1e-12));
+  CHECK_THAT(mean_of(group, survivors),
+             WithinAbs(with_victim, 1e-12) || WithinAbs(without_victim, 1e-12));
 }
 
 TEST_CASE("peers with uneven step counts neither wait for each other nor lose the mean", "[core]") {

@@ -9,9 +9,11 @@ namespace gossip::gpu {
 namespace {
 
 template <class Format>
-constexpr ElementType type_of = std::is_same_v<Format, Float16> ? ElementType::float16 : ElementType::bfloat16;
+constexpr ElementType type_of =
+    std::is_same_v<Format, Float16> ? ElementType::float16 : ElementType::bfloat16;
 
-TEMPLATE_TEST_CASE("every 16-bit value widens exactly and narrows to itself", "[formats]", BFloat16, Float16) {
+TEMPLATE_TEST_CASE("every 16-bit value widens exactly and narrows to itself", "[formats]", BFloat16,
+                   Float16) {
   for (std::uint32_t bits = 0; bits <= 0xffff; ++bits) {
     CAPTURE(bits);
     const double expected = reference::value_of(type_of<TestType>, bits);
@@ -24,7 +26,8 @@ TEMPLATE_TEST_CASE("every 16-bit value widens exactly and narrows to itself", "[
   }
 }
 
-TEMPLATE_TEST_CASE("between two values, the dither decides in proportion", "[formats]", BFloat16, Float16) {
+TEMPLATE_TEST_CASE("between two values, the dither decides in proportion", "[formats]", BFloat16,
+                   Float16) {
   for (std::uint32_t bits = 0; bits < 0xffff; ++bits) {
     const double below = reference::value_of(type_of<TestType>, bits);
     const double above = reference::value_of(type_of<TestType>, bits + 1);
@@ -41,7 +44,8 @@ TEMPLATE_TEST_CASE("between two values, the dither decides in proportion", "[for
 TEST_CASE("a mean is rounded once, and is of the finite values", "[formats]") {
   using Copy = std::array<float, 4>;
   ShardMean mean({0, sizeof(Copy), ElementType::float32});
-  for (const Copy& copy : {Copy{1e8F, NAN, 0.1F, NAN}, Copy{3, 2, 0.1F, NAN}, Copy{-1e8F, 4, 0.1F, -INFINITY}}) {
+  for (const Copy& copy :
+       {Copy{1e8F, NAN, 0.1F, NAN}, Copy{3, 2, 0.1F, NAN}, Copy{-1e8F, 4, 0.1F, -INFINITY}}) {
     mean.add(std::as_bytes(std::span(copy)).data());
   }
   Copy result{0, 0, 0, -7};

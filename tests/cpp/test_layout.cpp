@@ -31,10 +31,14 @@ TEST_CASE("every difference between layouts changes the digest and is named", "[
       {{b}, R"(tensor "a" is present on rank 0 but missing on rank 7)"},
       {{a, {"c", "bool", {}}, b}, R"(tensor "c" is missing on rank 0 but present on rank 7)"},
       {{b, a}, R"(the tensor at position 0 is "a" on rank 0 but "b" on rank 7: the order differs)"},
-      {{a, {"c", "float32", {2, 3}}}, R"(the tensor at position 1 is "b" on rank 0 but "c" on rank 7)"},
-      {{a, {"b", "float32", {3, 2}}}, R"(tensor "b" is float32[2, 3] on rank 0 but float32[3, 2] on rank 7)"},
-      {{a, {"b", "int32", {2, 3}}}, R"(tensor "b" is float32[2, 3] on rank 0 but int32[2, 3] on rank 7)"},
-      {{a, {"b", "float32", {2, 3}, 0}}, R"(tensor "b" is not tied on rank 0 but tied to "a" on rank 7)"},
+      {{a, {"c", "float32", {2, 3}}},
+       R"(the tensor at position 1 is "b" on rank 0 but "c" on rank 7)"},
+      {{a, {"b", "float32", {3, 2}}},
+       R"(tensor "b" is float32[2, 3] on rank 0 but float32[3, 2] on rank 7)"},
+      {{a, {"b", "int32", {2, 3}}},
+       R"(tensor "b" is float32[2, 3] on rank 0 but int32[2, 3] on rank 7)"},
+      {{a, {"b", "float32", {2, 3}, 0}},
+       R"(tensor "b" is not tied on rank 0 but tied to "a" on rank 7)"},
   }));
   CHECK(digest_of({a, b}) != digest_of(theirs));
   CHECK(describe_difference({a, b}, 0, theirs, 7) == message);

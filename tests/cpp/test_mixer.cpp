@@ -41,7 +41,8 @@ template <class Expected>
 void require_close(Replica& replica, Expected expected, int roundings) {
   const Values actual = replica.values();
   for (std::size_t index = 0; index < actual.size(); ++index) {
-    const double tolerance = std::ldexp(roundings, 1 - reference::fraction_bits(replica.type_at(index)));
+    const double tolerance =
+        std::ldexp(roundings, 1 - reference::fraction_bits(replica.type_at(index)));
     if (std::abs(actual[index] - expected(index)) <= tolerance) continue;
     FAIL("element " << index << " is " << actual[index] << ", not " << expected(index));
   }
@@ -96,7 +97,8 @@ TEST_CASE("a blocking round is the weighted sum, and measures the distance", "[m
     own.mixer->mix(own.map.all(), other.outbox(), weight);
     own.mixer->release();
   }
-  CHECK_THAT(own.mixer->end().value_or(0), WithinRel(std::sqrt(squared_difference / squared_own), 1e-4));
+  CHECK_THAT(own.mixer->end().value_or(0),
+             WithinRel(std::sqrt(squared_difference / squared_own), 1e-4));
   own.mixer->apply();
   require_close(own, [&](std::size_t index) { return expected[index]; }, 2);
 }
@@ -124,7 +126,8 @@ TEST_CASE("an overlapped round keeps later steps, and changes only shards that c
   take_snapshot(own);
   const auto expected = [&](std::size_t index) {
     const std::size_t offset = own.snapshot_offset_at(index);
-    const bool mixed = offset >= own.map.shards[came.first].offset && offset < own.map.shards[came.end()].offset;
+    const bool mixed =
+        offset >= own.map.shards[came.first].offset && offset < own.map.shards[came.end()].offset;
     return stepped[index] + (mixed ? (theirs[index] - snapshot[index]) / 2 : 0);
   };
   require_close(own, expected, 2);
@@ -164,7 +167,8 @@ TEST_CASE("corrections far below one unit in the last place do not round away", 
   const ElementType type = GENERATE(ElementType::bfloat16, ElementType::float16);
   const Pace pace = GENERATE(Pace::blocking, Pace::overlapped);
   const Layout layout{{"", std::string(name_of(type)), {100'000}}};
-  const auto one = static_cast<std::uint64_t>(reference::exponent_bias(type)) << reference::fraction_bits(type);
+  const auto one = static_cast<std::uint64_t>(reference::exponent_bias(type))
+                   << reference::fraction_bits(type);
   Replica own(layout, 1, 1);
   Replica other(layout, 2, 1);
   own.fill([&](ElementType, std::size_t) { return one; });
@@ -176,9 +180,11 @@ TEST_CASE("corrections far below one unit in the last place do not round away", 
   }
   own.mixer->apply();
   const Values values = own.values();
-  const double mean = std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+  const double mean =
+      std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
   // Ten seeds are few: each element's chances are right, but those of one round are correlated.
-  CHECK_THAT(std::ldexp(mean - 1, reference::fraction_bits(type)), WithinAbs(1 - std::pow(0.95, 10), 0.1));
+  CHECK_THAT(std::ldexp(mean - 1, reference::fraction_bits(type)),
+             WithinAbs(1 - std::pow(0.95, 10), 0.1));
 }
 
 TEST_CASE("nothing that a neighbour sends makes a tensor non-finite", "[mixer]") {
@@ -187,7 +193,8 @@ TEST_CASE("nothing that a neighbour sends makes a tensor non-finite", "[mixer]")
   Replica own(layout, 1, 1);
   Replica other(layout, 2, 1);
   const auto infinity = [](ElementType type) {
-    return static_cast<std::uint64_t>((2 * reference::exponent_bias(type)) + 1) << reference::fraction_bits(type);
+    return static_cast<std::uint64_t>((2 * reference::exponent_bias(type)) + 1)
+           << reference::fraction_bits(type);
   };
   own.fill([&](ElementType type, std::size_t) { return infinity(type) - 1; });
   // The largest number, infinity and NaN, with both signs.

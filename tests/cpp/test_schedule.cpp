@@ -15,7 +15,8 @@ std::vector<Rank> ranks_below(Rank count) {
   return ranks;
 }
 
-std::vector<double> mixed(const Topology& topology, const std::vector<double>& values, std::uint64_t round) {
+std::vector<double> mixed(const Topology& topology, const std::vector<double>& values,
+                          std::uint64_t round) {
   const auto members = ranks_below(static_cast<Rank>(values.size()));
   std::vector<double> result = values;
   for (const Rank rank : members) {
@@ -27,7 +28,9 @@ std::vector<double> mixed(const Topology& topology, const std::vector<double>& v
 }
 
 TEST_CASE("every round of every topology is symmetric and stochastic", "[topology]") {
-  const Topology topology{GENERATE(TopologyKind::base2, TopologyKind::ring, TopologyKind::complete, TopologyKind::random), 5};
+  const Topology topology{GENERATE(TopologyKind::base2, TopologyKind::ring, TopologyKind::complete,
+                                   TopologyKind::random),
+                          5};
   for (Rank count = 1; count <= 24; ++count) {
     std::vector<Rank> members = ranks_below(count);
     for (Rank& rank : members) rank = (3 * rank) + 1;  // As if the peers in between had died.
@@ -39,7 +42,8 @@ TEST_CASE("every round of every topology is symmetric and stochastic", "[topolog
         double given_away = 0;
         for (const auto& [other, weight] : found) {
           REQUIRE((other != rank && weight > 0 && std::ranges::binary_search(members, other)));
-          REQUIRE(std::ranges::count(neighbours(topology, members, other, round), Neighbour{rank, weight}) == 1);
+          REQUIRE(std::ranges::count(neighbours(topology, members, other, round),
+                                     Neighbour{rank, weight}) == 1);
           given_away += weight;
         }
         REQUIRE(given_away < 1);
@@ -88,10 +92,13 @@ TEST_CASE("random matchings shrink the error by the expected factor", "[topology
 
   std::vector<double> values(count);
   for (Rank rank = 0; rank < count; ++rank) values[rank] = rank - ((count - 1) / 2.0);
-  const auto error = [](const auto& v) { return std::inner_product(v.begin(), v.end(), v.begin(), 0.0); };
+  const auto error = [](const auto& v) {
+    return std::inner_product(v.begin(), v.end(), v.begin(), 0.0);
+  };
   constexpr int rounds = 5000;
   double total = 0;
-  for (std::uint64_t round = 0; round < rounds; ++round) total += error(mixed(topology, values, round));
+  for (std::uint64_t round = 0; round < rounds; ++round)
+    total += error(mixed(topology, values, round));
   CHECK_THAT(total / rounds / error(values), WithinAbs(factor, 0.015));
 }
 
@@ -99,7 +106,8 @@ TEST_CASE("the seed decides the matchings", "[topology]") {
   const auto partners = [](std::uint64_t seed) {
     std::vector<Rank> found;
     for (std::uint64_t round = 0; round < 8; ++round) {
-      found.push_back(neighbours({TopologyKind::random, seed}, ranks_below(64), 0, round).at(0).rank);
+      found.push_back(
+          neighbours({TopologyKind::random, seed}, ranks_below(64), 0, round).at(0).rank);
     }
     return found;
   };

@@ -56,7 +56,8 @@ using Environment = std::map<std::string, std::string>;
 class Child {
  public:
   /// `environment` is added to ours. Throws if the command cannot be started.
-  Child(std::vector<std::string> command, const Environment& environment, const std::string& prefix);
+  Child(std::vector<std::string> command, const Environment& environment,
+        const std::string& prefix);
 
   void watch(PollSet& poll);
   void signal(int number) const { group_.signal(number); }

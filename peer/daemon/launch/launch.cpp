@@ -58,10 +58,10 @@ class Launcher {
   void start_daemons() {
     const std::string program = std::filesystem::read_symlink("/proc/self/exe");
     for (Rank rank = 0; rank < options_.peers; ++rank) {
-      daemons_.emplace_back(std::vector<std::string>{program, "run", config_.path, "--rank",
-                                                     std::to_string(rank), "--log-level",
-                                                     options_.log_level},
-                            shared_, prefix_of(rank));
+      daemons_.emplace_back(
+          std::vector<std::string>{program, "run", config_.path, "--rank", std::to_string(rank),
+                                   "--log-level", options_.log_level},
+          shared_, prefix_of(rank));
     }
     for (const ReservedPort& port : ports_) {
       while (exit_code_ == 0 && !door::connect(port.address)) {

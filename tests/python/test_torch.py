@@ -1,0 +1,121 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import gossipd
+
+
+def make_model(seed, device):
+    torch.manual_seed(seed)
+    model = nn.Sequential(nn.Linear(4, 4), nn.Tanh(), nn.Linear(4, 4), nn.Linear(4, 1))
+    model[2].weight = model[0].weight
+    return model.double().to(device)
+
+
+def batch_of(rank, step, device):
+    generator = torch.Generator().manual_seed(100 * step + rank)
+    return torch.randn(8, 4, dtype=torch.float64, generator=generator).to(device)
+
+
+def train(model, optimizer, batches):
+    for batch in batches:
+        optimizer.zero_grad()
+        model(batch).square().mean().backward()
+        optimizer.step()
+
+
+def state_of(model):
+    return {name: tensor.cpu().numpy().copy() for name, tensor in model.state_dict().items()}
+
+
+def train_attached(worker, device):
+    model = make_model(worker.rank, device)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    peer = gossipd.torch.attach(model, optimizer)
+    train(model, optimizer, (batch_of(worker.rank, step, device) for step in range(10)))
+    state = state_of(model)
+    peer.finish()
+    optimizer.step()  # The hook is gone, and would raise if it were not.
+    assert model[2].weight is model[0].weight
+    return state
+
+
+def test_averaging_every_step_equals_sgd_on_all_the_data(make_cluster, device):
+    model = make_model(0, "cpu")
+    batches = (torch.cat([batch_of(rank, step, "cpu") for rank in range(3)]) for step in range(10))
+    train(model, torch.optim.SGD(model.parameters(), lr=0.1), batches)
+    cluster = make_cluster(3, kind="complete", mode="blocking", every=1)
+    for state in cluster.run(train_attached, device):
+        for name, expected in state_of(model).items():
+            np.testing.assert_allclose(state[name], expected, rtol=0, atol=1e-12)
+
+
+def gather_statistics(worker, device):
+    model = nn.BatchNorm1d(2, momentum=1).to(device)
+    peer = gossipd.torch.attach(model, torch.optim.SGD(model.parameters()))
+    for _ in range(worker.rank + 1):
+        model(torch.full((4, 2), 2.0 * worker.rank, device=device))
+    peer.finish()
+    return model.running_mean.tolist(), model.num_batches_tracked.item()
+
+
+def test_statistics_are_averaged_and_counters_are_not(make_cluster, device):
+    assert make_cluster(2).run(gather_statistics, device) == [([1, 1], 1), ([1, 1], 2)]
+
+
+def average_on_a_busy_stream(worker):
+    tensor = torch.zeros(1_000_000, device="cuda")
+    peer = gossipd.Peer({"tensor": tensor})
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(10**8)
+        tensor += worker.rank
+        peer.average()
+        mean = tensor.mean().item()
+    peer.finish()
+    return mean
+
+
+@pytest.mark.parametrize("device", ["cuda"], indirect=True)
+def test_a_round_is_ordered_on_the_current_stream(make_cluster, device):
+    assert make_cluster(2).run(average_on_a_busy_stream) == [0.5, 0.5]
+
+
+def misuse(_worker):
+    def attached():
+        model = nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2))
+        return model, gossipd.torch.attach(model, torch.optim.SGD(model.parameters()))
+
+    model, peer = attached()
+    loss = model(torch.randn(3, 2, requires_grad=True)).sum()
+    peer.average()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+    model.double()
+    with pytest.raises(gossipd.GossipError, match="has moved"):
+        peer.average()
+    peer.close()
+
+    model, peer = attached()
+    model[1].running_mean = torch.zeros(2)
+    with pytest.raises(gossipd.GossipError, match=r'"1\.running_mean" has moved'):
+        peer.average()
+
+    masters = [parameter.detach().clone() for parameter in model.parameters()]
+    with pytest.raises(gossipd.GossipError, match="not parameters of the model"):
+        gossipd.torch.attach(model, torch.optim.SGD(masters))
+    return True
+
+
+def test_what_would_train_wrongly_in_silence_is_an_error(make_cluster):
+    assert make_cluster(1).run(misuse) == [True]
+
+
+def test_the_package_does_not_import_torch():
+    check = "import sys, gossipd; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", check]).returncode == 0
