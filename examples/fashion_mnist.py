@@ -85,7 +85,7 @@ def main() -> None:
         for step, batch in enumerate(batches, start=1):
             loss = nn.functional.cross_entropy(model(images[batch]), labels[batch])
             optimizer.zero_grad()
-            torch.autograd.backward(loss)
+            loss.backward()
             optimizer.step()
             if step % 160 == 0:
                 distance = peer.last_report and peer.last_report.distance

@@ -18,11 +18,12 @@ pytestmark = [
 
 # The demo as it is, but rank 2 is killed just after it has begun its 40th overlapped round.
 KILL_RANK_2 = f"""
-import itertools, os, runpy, gossipd
+import itertools, os, runpy, time, gossipd
 step, count = gossipd.Peer.step, itertools.count(1)
 def step_and_die(peer):
     step(peer)
     if peer.rank == 2 and next(count) == 40 * 8:
+        time.sleep(0.002)
         os.kill(os.getpid(), 9)
 gossipd.Peer.step = step_and_die
 runpy.run_path({str(DEMO)!r}, run_name="__main__")

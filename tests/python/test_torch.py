@@ -116,6 +116,6 @@ def test_what_would_train_wrongly_in_silence_is_an_error(make_cluster):
     assert make_cluster(1).run(misuse) == [True]
 
 
-def test_the_package_does_not_import_torch():
-    check = "import sys, gossipd; sys.exit('torch' in sys.modules)"
+def test_torch_is_imported_only_on_use_and_may_come_second():
+    check = "import sys, gossipd; assert 'torch' not in sys.modules; gossipd.torch.attach"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
