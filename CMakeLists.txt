@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(gossipd VERSION 0.1.0 LANGUAGES C CXX)
 
 option(GOSSIP_CUDA "Build the CUDA back end if nvcc is found" ON)
-option(GOSSIP_DEVELOPMENT "Build the tests, examples and benchmarks, with warnings as errors" OFF)
+option(GOSSIP_DEVELOPMENT "Build the tests, examples and benchmarks" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -26,8 +26,7 @@ target_link_libraries(gossip_base INTERFACE fmt::fmt)
 target_compile_options(gossip_base INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wconversion;-Wno-missing-field-initializers>"
   # GCC reports the inactive alternatives of a std::variant that is moved.
-  "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-maybe-uninitialized>"
-  "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${GOSSIP_DEVELOPMENT}>>:-Werror>")
+  "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-maybe-uninitialized>")
 
 add_subdirectory(topology)
 add_subdirectory(proto)

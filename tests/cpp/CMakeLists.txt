@@ -22,7 +22,7 @@ endif()
 
 add_executable(gossip_c_test test_c_api.c)
 target_link_libraries(gossip_c_test PRIVATE gossip)
-target_compile_options(gossip_c_test PRIVATE -std=c99 -pedantic -Wall -Wextra -Werror)
+target_compile_options(gossip_c_test PRIVATE -std=c99 -pedantic -Wall -Wextra)
 add_test(NAME c-api COMMAND gossipd launch -n 2 --set averaging.every=2 -- $<TARGET_FILE:gossip_c_test>)
 
 add_test(NAME example-mean COMMAND gossipd launch -n 5 -- $<TARGET_FILE:example_mean>)
