@@ -63,6 +63,7 @@ CONTENDERS = [
     Contender("gossipd, blocking, TCP with CURVE", gossip("blocking", CURVE)),
     Contender("Open MPI `Sendrecv`, shared memory", mpi("vader")),
     Contender("gossipd, blocking, shared memory", gossip("blocking", SHARED_MEMORY)),
+    Contender("gossipd, `consensus`, TCP", gossip("blocking", TCP, [*PYTHON, "consensus"])),
     Contender("Gloo, overlapped by hand", gloo("gloo_overlapped", "overlapped")),
     OVERLAPPED,
     Contender("gossipd, overlapped, shared memory", gossip("overlapped", SHARED_MEMORY)),

@@ -11,6 +11,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,15 +27,15 @@ Average = Callable[[], object]
 
 
 @contextmanager
-def gossip(tensors: Tensors) -> Iterator[Average]:
+def gossip(tensors: Tensors, call: str = "step") -> Iterator[Average]:
     peer = gossipd.Peer({str(index): tensor for index, tensor in enumerate(tensors)})
 
-    def step() -> None:
-        report = peer.step()
+    def average() -> None:
+        report = getattr(peer, call)()
         if report is not None and report.missed:
             raise RuntimeError("a round was missed, so its time means nothing")
 
-    yield step
+    yield average
     peer.finish()
 
 
@@ -134,6 +135,7 @@ def mpi_swap(tensors: Tensors) -> AbstractContextManager[Average]:
 
 METHODS: dict[str, Callable[[Tensors], AbstractContextManager[Average]]] = {
     "gossip": gossip,
+    "consensus": partial(gossip, call="consensus"),
     "torch_averager": torch_averager,
     "gloo_all_reduce": gloo_all_reduce,
     "gloo_swap": gloo_swap,

@@ -16,6 +16,7 @@ struct Arithmetic {
   using Stored = typename Format::Stored;
   using Wide = typename Format::Wide;
 
+  static constexpr Operation operation = Op;
   static constexpr bool folds = Op == Operation::fold_first || Op == Operation::fold_more;
   static constexpr bool applies = Op == Operation::apply || Op == Operation::apply_and_snapshot;
 
@@ -37,6 +38,14 @@ struct Arithmetic {
     const Stored* theirs;
     Wide weight;
     std::uint32_t dither;  ///< The first element's.
+
+    void advance(int count) {
+      if constexpr (reads_tensor) tensor += count;
+      if constexpr (reads_theirs) theirs += count;
+      snapshot += count;
+      correction += count;
+      dither += static_cast<std::uint32_t>(count) * dither_step;
+    }
   };
 
   /// What an element adds, squared, to the Tally.

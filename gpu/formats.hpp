@@ -79,15 +79,41 @@ struct Float16 {
     const float magnitude = bits_as<float>(shifted) - bits_as<float>(subnormal & smallest_normal);
     return bits_as<float>(bits_as<std::uint32_t>(magnitude) | ((value & 0x8000U) << 16U));
   }
-  GOSSIP_ANYWHERE static Stored narrow(Wide value, std::uint32_t dither) {
+
+  /// The magnitude, moved up if it is subnormal, with the dither added.
+  struct Dithered {
+    std::uint32_t bits;
+    std::uint32_t subnormal;
+  };
+  GOSSIP_ANYWHERE static Dithered dithered(Wide value, std::uint32_t dither) {
     const std::uint32_t subnormal = mask(magnitude_bits(value) < std::int32_t{smallest_normal});
     const float shifted =
         bits_as<float>(magnitude_bits(value)) + bits_as<float>(subnormal & smallest_normal);
-    const std::uint32_t body =
-        bits_as<std::uint32_t>(shifted) + (dither >> 19U) - rebias - (subnormal & (1U << 23U));
+    return {bits_as<std::uint32_t>(shifted) + (dither >> 19U), subnormal};
+  }
+
+  GOSSIP_ANYWHERE static Stored narrow(Wide value, std::uint32_t dither) {
+    const auto [bits, subnormal] = dithered(value, dither);
+    const std::uint32_t body = bits - rebias - (subnormal & (1U << 23U));
     return static_cast<Stored>((body >> 13U) | ((bits_as<std::uint32_t>(value) >> 16U) & 0x8000U));
   }
   GOSSIP_ANYWHERE static bool fits(Wide value) { return magnitude_bits(value) <= 0x477fe000; }
+};
+
+/// The values of Float16, kept in floats, for processors that convert a whole vector at once.
+struct WidenedFloat16 {
+  using Stored = float;
+  using Wide = float;
+
+  GOSSIP_ANYWHERE static Wide widen(Stored value) { return value; }
+  GOSSIP_ANYWHERE static Stored narrow(Wide value, std::uint32_t dither) {
+    const auto [bits, subnormal] = Float16::dithered(value, dither);
+    const float magnitude =
+        bits_as<float>(bits & ~0x1fffU) - bits_as<float>(subnormal & Float16::smallest_normal);
+    return bits_as<float>(bits_as<std::uint32_t>(magnitude) |
+                          (bits_as<std::uint32_t>(value) & 0x80000000U));
+  }
+  GOSSIP_ANYWHERE static bool fits(Wide value) { return Float16::fits(value); }
 };
 
 /// Rounds to the nearest value, and ties to the even one.

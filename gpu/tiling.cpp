@@ -1,6 +1,7 @@
 #include "gpu/tiling.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 namespace gossip::gpu {
 namespace {
@@ -8,15 +9,15 @@ namespace {
 /// The same elements in the same order with as few axes as possible, innermost first.
 std::vector<Axis> simplified(const std::vector<Axis>& outermost_first) {
   std::vector<Axis> axes;
-  std::for_each(outermost_first.rbegin(), outermost_first.rend(), [&](const Axis& axis) {
-    if (axis.extent == 1) return;
+  for (const Axis& axis : std::views::reverse(outermost_first)) {
+    if (axis.extent == 1) continue;
     if (!axes.empty() &&
         axis.stride == axes.back().stride * static_cast<std::int64_t>(axes.back().extent)) {
       axes.back().extent *= axis.extent;
     } else {
       axes.push_back(axis);
     }
-  });
+  }
   if (axes.empty()) axes.push_back({1, 1});
   return axes;
 }

@@ -17,7 +17,16 @@ template <template <class...> class Template, class... Arguments>
 constexpr bool is_a<Template<Arguments...>, Template> = true;
 
 template <class Value>
-concept Record = requires(Value value) { value.fields(); };
+concept Record = std::is_empty_v<Value> || requires(Value value) { value.fields(); };
+
+template <Record Value>
+auto fields_of(Value& value) {
+  if constexpr (std::is_empty_v<Value>) {
+    return std::tuple();
+  } else {
+    return value.fields();
+  }
+}
 
 struct Output {
   std::string bytes;
@@ -28,8 +37,8 @@ struct Output {
 template <class Value>
 void pack(msgpack::packer<Output>& packer, Value& value) {
   if constexpr (Record<Value>) {
-    packer.pack_array(std::tuple_size_v<decltype(value.fields())>);
-    std::apply([&](auto&... field) { (pack(packer, field), ...); }, value.fields());
+    packer.pack_array(std::tuple_size_v<decltype(fields_of(value))>);
+    std::apply([&](auto&... field) { (pack(packer, field), ...); }, fields_of(value));
   } else if constexpr (is_a<Value, std::variant>) {
     packer.pack_array(2).pack(value.index());
     std::visit([&](auto& alternative) { pack(packer, alternative); }, value);
@@ -64,9 +73,10 @@ template <class Value>
 void unpack(const msgpack::object& object, Value& value) {
   if constexpr (Record<Value>) {
     const auto fields = elements_of(object);
-    require(fields.size() == std::tuple_size_v<decltype(value.fields())>, "wrong number of fields");
+    require(fields.size() == std::tuple_size_v<decltype(fields_of(value))>,
+            "wrong number of fields");
     [[maybe_unused]] auto next = fields.begin();
-    std::apply([&](auto&... field) { (unpack(*next++, field), ...); }, value.fields());
+    std::apply([&](auto&... field) { (unpack(*next++, field), ...); }, fields_of(value));
   } else if constexpr (is_a<Value, std::variant>) {
     const auto parts = elements_of(object);
     require(parts.size() == 2, "wrong number of fields");

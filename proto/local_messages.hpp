@@ -54,9 +54,7 @@ struct Published {
 };
 
 /// The trainer now waits for its round, so `patience` applies.
-struct Hurry {
-  static auto fields() { return std::tie(); }
-};
+struct Hurry {};
 
 /// The trainer is done with the oldest `count` notices of the types Arrived and Convened.
 struct Taken {
@@ -72,14 +70,10 @@ struct Meet {
 };
 
 /// Ends the open round or meeting now.
-struct Cancel {
-  static auto fields() { return std::tie(); }
-};
+struct Cancel {};
 
 /// From a launcher: this rank's trainer has ended, and nobody should wait for another.
-struct Retire {
-  static auto fields() { return std::tie(); }
-};
+struct Retire {};
 
 /// From another daemon on this host, with the descriptor of its trainer's shared memory.
 struct Lend {

@@ -8,29 +8,12 @@
 #include <cstring>
 #include <system_error>
 
+#include "gpu/cpu/instructions.hpp"
+#include "gpu/cpu/loops.hpp"
 #include "gpu/cpu/tile_functor.hpp"
 
 namespace gossip::gpu {
 namespace {
-
-template <class Math>
-void for_each_tile(const Pass& pass) {
-  thrust::for_each_n(thrust::device, pass.tiles, pass.tile_count, TileFunctor<Math>{pass});
-}
-
-// `flatten` inlines everything into each of these, so the same source is compiled once for each
-// instruction set, and no function that others call contains instructions that a CPU may lack.
-template <class Math>
-[[gnu::flatten]] void run_baseline(const Pass& pass) {
-  for_each_tile<Math>(pass);
-}
-
-#ifdef __x86_64__
-template <class Math>
-[[gnu::flatten, gnu::target("avx2")]] void run_avx2(const Pass& pass) {
-  for_each_tile<Math>(pass);
-}
-#endif
 
 class CpuDevice final : public Device {
  public:
@@ -59,13 +42,13 @@ class CpuDevice final : public Device {
 
   void run(Queue /*queue*/, const Pass& pass) override {
     with_arithmetic(pass, [&]<class Math>(Math) {
-#ifdef __x86_64__
-      if (instructions_ == Instructions::best && __builtin_cpu_supports("avx2")) {
-        run_avx2<Math>(pass);
-        return;
-      }
-#endif
-      run_baseline<Math>(pass);
+      with_instructions(instructions_, [&]<bool F16c>(std::bool_constant<F16c>) {
+        constexpr bool converts = F16c && std::is_same_v<typename Math::Format, Float16> &&
+                                  Math::operation != Operation::snapshot;
+        using Loop = std::conditional_t<converts, HalfLoop<Math>, PlainLoop<Math>>;
+        thrust::for_each_n(thrust::device, pass.tiles, pass.tile_count,
+                           TileFunctor<Math, Loop>{pass});
+      });
     });
     finish_uncached_stores();
   }
@@ -74,7 +57,7 @@ class CpuDevice final : public Device {
   void drain(Queue /*queue*/) override {}
 
  private:
-  [[maybe_unused]] Instructions instructions_;
+  Instructions instructions_;
 };
 
 }  // namespace

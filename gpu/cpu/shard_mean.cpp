@@ -4,6 +4,7 @@
 #include <thrust/for_each.h>
 #include <thrust/iterator/counting_iterator.h>
 
+#include "gpu/cpu/instructions.hpp"
 #include "gpu/formats.hpp"
 
 namespace gossip::gpu {
@@ -11,7 +12,9 @@ namespace {
 
 template <class Functor>
 void for_each_element(std::size_t count, Functor functor) {
-  thrust::for_each_n(thrust::device, thrust::counting_iterator<std::size_t>(0), count, functor);
+  with_instructions(Instructions::best, [&](auto /*avx2*/) {
+    thrust::for_each_n(thrust::device, thrust::counting_iterator<std::size_t>(0), count, functor);
+  });
 }
 
 }  // namespace

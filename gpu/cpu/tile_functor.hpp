@@ -1,15 +1,14 @@
 #pragma once
 
 #include <array>
-#include <utility>
 
 #include "gpu/arithmetic.hpp"
 #include "gpu/cpu/uncached.hpp"
 
 namespace gossip::gpu {
 
-/// Does one whole tile in a plain loop, which is what CPU compilers vectorise best.
-template <class Math>
+/// Does one whole tile, with one of the loops in loops.hpp.
+template <class Math, class Loop>
 struct TileFunctor {
   using Stored = typename Math::Stored;
 
@@ -32,38 +31,18 @@ struct TileFunctor {
   }
 
   void compute(const Tile& tile, Stored* elements) const {
-    int done = 0;
-    const auto rest = [&] {
-      return Math::operands(pass, tile.offset + (static_cast<std::size_t>(done) * sizeof(Stored)),
-                            Math::reads_tensor ? elements + done : nullptr);
-    };
+    auto rest = Math::operands(pass, tile.offset, elements);
+    int count = tile.count;
     if constexpr (Math::writes_snapshot) {
-      for (; pass.bypass_cache && done + piece <= tile.count; done += piece) {
+      for (; pass.bypass_cache && count >= piece; count -= piece, rest.advance(piece)) {
         alignas(64) std::array<Stored, piece> buffer;
-        auto run = rest();
-        Stored* const snapshot = std::exchange(run.snapshot, buffer.data());
-        loop(run, piece);
-        store_uncached(snapshot, std::as_bytes(std::span(buffer)));
+        auto buffered = rest;
+        buffered.snapshot = buffer.data();
+        Loop::run(buffered, piece, *pass.tally);
+        store_uncached(rest.snapshot, std::as_bytes(std::span(buffer)));
       }
     }
-    loop(rest(), tile.count - done);
-  }
-
-  void loop(const typename Math::Operands run, int count) const {
-    typename Math::Wide difference = 0;
-    typename Math::Wide own = 0;
-#pragma omp simd reduction(+ : difference, own)
-    for (int index = 0; index < count; ++index) {
-      const auto [gap, value] = Math::at(run, index);
-      if constexpr (Math::reads_theirs) {
-        difference += gap * gap;
-        own += value * value;
-      }
-    }
-    if constexpr (Math::reads_theirs) {
-      pass.tally->difference += difference;
-      pass.tally->own += own;
-    }
+    Loop::run(rest, count, *pass.tally);
   }
 
   /// Calls `action(index in the tile, offset in the tensor)`. Division is slow, so it steps through

@@ -223,7 +223,8 @@ bool Core::trainer_waits() const { return start_ || meeting_ || (round_ && round
 
 std::string Core::awaited() {
   if (start_) return roster_.describe(start_->awaited());
-  return roster_.describe(meeting_ ? meeting_->awaited() : round_->exchange().open_legs());
+  if (meeting_) return roster_.describe(meeting_->awaited());
+  return round_ ? roster_.describe(round_->exchange().open_legs()) : "";
 }
 
 }  // namespace gossip::core

@@ -124,28 +124,33 @@ void Exchange::advance() {
   }
 }
 
-// Slots go one at a time to the leg that is furthest behind. A leg's share of the inbox is capped,
-// so that a silent neighbour cannot keep slots from the others.
-void Exchange::grant_credit() {
-  const auto leg_count = static_cast<std::uint32_t>(std::max<std::size_t>(legs_.size(), 1));
-  const std::uint32_t share = inbox_slots / leg_count;
+std::uint32_t Exchange::credit_limit() const {
   std::uint32_t limit = std::numeric_limits<std::uint32_t>::max();
-  if (id_.purpose == Purpose::reduce) {
-    for (const auto& [peer, leg] : legs_) {
-      if (leg.in.taken < leg.receive.count) limit = std::min(limit, leg.in.taken + reduce_window);
-    }
+  if (id_.purpose != Purpose::reduce) return limit;
+  for (const auto& [peer, leg] : legs_) {
+    if (leg.in.taken < leg.receive.count) limit = std::min(limit, leg.in.taken + reduce_window);
   }
-  const auto ceiling = [&](const Leg& leg) {
-    const bool present = leg.joined || id_.purpose != Purpose::round;
-    const std::uint32_t slots = std::clamp(share, present ? 1U : 0U, window);
-    return std::min({leg.receive.count, limit, leg.in.segment != 0 ? limit : leg.in.taken + slots});
-  };
+  return limit;
+}
+
+// A leg's share of the inbox is capped, so that a silent neighbour cannot keep slots from the rest.
+std::uint32_t Exchange::credit_for(const Leg& leg) const {
+  if (leg.in.segment != 0) return leg.receive.count;
+  const bool present = leg.joined || id_.purpose != Purpose::round;
+  const auto share = static_cast<std::uint32_t>(inbox_slots / legs_.size());
+  return std::min(leg.receive.count, leg.in.taken + std::clamp(share, present ? 1U : 0U, window));
+}
+
+// Slots go one at a time to the leg that is furthest behind.
+void Exchange::grant_credit() {
+  const std::uint32_t limit = credit_limit();
   while (true) {
     Leg* next = nullptr;
     for (auto& [peer, leg] : legs_) {
-      if (leg.dropped || leg.in.granted >= ceiling(leg)) continue;
+      const std::uint32_t wanted = std::min(limit, credit_for(leg));
+      if (leg.dropped || leg.in.granted >= wanted) continue;
       if (leg.in.segment != 0) {
-        leg.in.granted = ceiling(leg);
+        leg.in.granted = wanted;
         leg.in.news = true;
       } else if (next == nullptr || leg.in.granted < next->in.granted) {
         next = &leg;

@@ -76,6 +76,8 @@ class Exchange {
   void drop(Rank peer);
 
  private:
+  [[nodiscard]] std::uint32_t credit_limit() const;
+  [[nodiscard]] std::uint32_t credit_for(const Leg& leg) const;
   void grant_credit();
   void send_shards(Rank peer, Leg& leg);
 

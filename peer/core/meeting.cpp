@@ -71,17 +71,18 @@ bool Meeting::advance() {
     if (!still_to_come().empty()) return false;
     attempt_.emplace(state_, attendees());
   }
-  attempt_->advance();
-  if (!attempt_->has_result()) return false;
-  state_.status.holds = attempt_->token();
+  Attempt& attempt = *attempt_;
+  attempt.advance();
+  if (!attempt.has_result()) return false;
+  state_.status.holds = attempt.token();
   if (state_.status.holds != before.holds) state_.announce();
   if (!without_result().empty()) return false;
-  conclude();
+  conclude(attempt);
   return true;
 }
 
-void Meeting::conclude() {
-  Met met{.present = attempt_->attendees()};
+void Meeting::conclude(const Attempt& attempt) {
+  Met met{.present = attempt.attendees()};
   for (Rank rank = 0; rank < state_.members.size(); ++rank) {
     Member& member = state_.members[rank];
     if (std::ranges::binary_search(met.present, rank)) {
@@ -90,7 +91,7 @@ void Meeting::conclude() {
       met.missing.push_back(rank);
     }
   }
-  state_.status.next_round = std::max(state_.status.next_round, attempt_->first_round());
+  state_.status.next_round = std::max(state_.status.next_round, attempt.first_round());
   state_.concluded = state_.status;
   state_.tell(std::move(met));
 }

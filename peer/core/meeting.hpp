@@ -33,7 +33,7 @@ class Meeting {
   [[nodiscard]] std::vector<Rank> without_result() const;
   [[nodiscard]] std::uint64_t highest_ballot(const std::vector<Rank>& ranks) const;
   [[nodiscard]] bool attempt_is_doomed() const;
-  void conclude();
+  void conclude(const Attempt& attempt);
 
   State& state_;
   Phase phase_;

@@ -26,7 +26,8 @@ void Round::open_next() {
                   .weight = weight,
                   .in = {.start = state_.members[peer].resume_at}};
   }
-  exchange_.emplace(state_, ExchangeId{Purpose::round, round}, std::move(legs));
+  exchange_ =
+      std::make_unique<Exchange>(state_, ExchangeId{Purpose::round, round}, std::move(legs));
 }
 
 void Round::cancel() { exchange_->decline_all(state_.status.next_round); }
@@ -81,10 +82,13 @@ void Round::report() {
     } else {
       missed.insert(peer);
     }
-    Counters& counters = state_.counters;
-    const bool moved = leg.in.arrived > 0 || leg.out.sent > 0;
-    ++(leg.complete() ? counters.swaps_completed
-                      : (moved ? counters.swaps_cut_short : counters.swaps_missed));
+    if (leg.complete()) {
+      ++state_.counters.swaps_completed;
+    } else if (leg.in.arrived > 0 || leg.out.sent > 0) {
+      ++state_.counters.swaps_cut_short;
+    } else {
+      ++state_.counters.swaps_missed;
+    }
   }
   // The graph closes around peers that are gone, but the trainer should still hear of them.
   const std::vector<Rank> everyone = state_.us_and([](const Member&) { return true; });

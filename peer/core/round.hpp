@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+
 #include "peer/core/exchange.hpp"
 
 namespace gossip::core {
@@ -31,7 +33,7 @@ class Round {
   bool urgent_;
   bool behind_ = false;
   Time begun_;
-  std::optional<Exchange> exchange_;
+  std::unique_ptr<Exchange> exchange_;
 };
 
 }  // namespace gossip::core

@@ -54,7 +54,7 @@ struct State {
   template <class Test>
   [[nodiscard]] std::vector<Rank> us_and(Test test) const {
     std::vector<Rank> ranks = others(test);
-    ranks.insert(std::lower_bound(ranks.begin(), ranks.end(), self), self);
+    ranks.insert(std::ranges::lower_bound(ranks, self), self);
     return ranks;
   }
 

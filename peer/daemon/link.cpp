@@ -22,6 +22,7 @@ Link::Link(zmq::context_t& context, const Address& address, const std::optional<
   update();  // ZeroMQ signals a socket's descriptor only after a read has found it empty.
 
   dealer_.set(zmq::sockopt::immediate, true);
+  dealer_.set(zmq::sockopt::sndtimeo, 0);
   dealer_.set(zmq::sockopt::ipv6, address.is_ipv6());
   dealer_.set(zmq::sockopt::maxmsgsize, static_cast<std::int64_t>(max_header_bytes));
   dealer_.set(zmq::sockopt::reconnect_ivl, 10);
@@ -55,11 +56,9 @@ Link::State Link::update() {
 }
 
 void Link::send(std::string_view header, zmq::message_t payload) {
-  const auto flags = zmq::send_flags::dontwait;
-  if (payload.empty()) {
-    std::ignore = dealer_.send(zmq::buffer(header), flags);
-  } else if (dealer_.send(zmq::buffer(header), flags | zmq::send_flags::sndmore)) {
-    std::ignore = dealer_.send(payload, flags);
+  const auto more = payload.empty() ? zmq::send_flags::none : zmq::send_flags::sndmore;
+  if (dealer_.send(zmq::buffer(header), more) && !payload.empty()) {
+    std::ignore = dealer_.send(payload, zmq::send_flags::none);
   }
 }
 

@@ -97,9 +97,9 @@ void show_topology(const Config& config, std::optional<Rank> only) {
     }
   }
   print_table(rows);
-  fmt::print(
-      "\nEach entry is a neighbour's rank and (weight); the rest of 1 stays at home.{}\n",
-      cycle == 1 ? "" : (cycle == 0 ? " Later rounds draw new pairs." : " The rounds repeat."));
+  fmt::print("\nEach entry is a neighbour's rank and (weight); the rest of 1 stays at home.\n");
+  if (cycle == 0) fmt::print("Later rounds draw new pairs.\n");
+  if (cycle > 1) fmt::print("These rounds repeat.\n");
 }
 
 }  // namespace gossip::daemon

@@ -123,7 +123,8 @@ class Replica {
       elements_.push_back({view.type, image_.size() + (static_cast<std::size_t>(at) * size),
                            offset + (index * size)});
     }
-    image_.resize(image_.size() + ((static_cast<std::size_t>(span) * size / 64) + 2) * 64, filler);
+    image_.resize(image_.size() + (((static_cast<std::size_t>(span) * size / 64) + 2) * 64),
+                  filler);
     return view;
   }
 

@@ -28,11 +28,8 @@ std::optional<Command> Trainer::take(const Notice& notice, const std::vector<dou
   }
   if (std::holds_alternative<Waiting>(notice) || std::holds_alternative<Borrow>(notice)) return {};
   if (const auto* ended = std::get_if<RoundEnded>(&notice)) round = *ended;
-  if (const auto* failure = std::get_if<Failed>(&notice)) failed = *failure;
-  if (const auto* meeting = std::get_if<Met>(&notice)) {
-    met = *meeting;
-    model = snapshot;
-  }
+  if (const auto* failed = std::get_if<Failed>(&notice)) failure = failed->reason;
+  if (std::holds_alternative<Met>(notice)) model = snapshot;
   waits = false;
   return {};
 }

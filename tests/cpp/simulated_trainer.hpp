@@ -21,9 +21,8 @@ struct Trainer {
   std::map<std::uint32_t, double> slots;
 
   bool waits = true;
-  std::optional<RoundEnded> round;
-  std::optional<Met> met;
-  std::optional<Failed> failed;
+  RoundEnded round;
+  std::string failure;
   std::vector<int> times_mixed;  ///< For each shard, since the last round began.
 
  private:

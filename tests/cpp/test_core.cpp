@@ -49,7 +49,7 @@ void run_rounds(Group& group, const Ranks& ranks, int rounds) {
 void require_one_model(Group& group, const Ranks& ranks) {
   for (const Rank rank : ranks) {
     CAPTURE(rank);
-    REQUIRE_FALSE(group.trainer(rank).failed);
+    REQUIRE(group.trainer(rank).failure.empty());
     REQUIRE(group.trainer(rank).model == group.trainer(ranks.front()).model);
   }
 }
@@ -121,14 +121,14 @@ TEST_CASE("a silent neighbour costs one patience, once, and is taken back", "[co
   CHECK(group.now() - begun >= 2s);
   for (int round = 0; round < 20; ++round) average(group, {0});
   CHECK(group.now() - begun < 2500ms);
-  CHECK(group.trainer(0).round->missed == Ranks{1});
+  CHECK(group.trainer(0).round.missed == Ranks{1});
 
   group.run_for(10s);
   group.average(1);
   group.run_for(100ms);
   average(group, {0});
-  CHECK(group.trainer(0).round->mixed_with == Ranks{1});
-  CHECK(group.trainer(1).round->round == 21);
+  CHECK(group.trainer(0).round.mixed_with == Ranks{1});
+  CHECK(group.trainer(1).round.round == 21);
 }
 
 TEST_CASE("patience limits time without progress, not the length of a round", "[core]") {
@@ -153,7 +153,7 @@ TEST_CASE("a round that is cut short resumes with the shards that it starved", "
     group.run_for(4500ms);
     group.call(0, Cancel());
     group.settle();
-    CHECK(group.trainer(0).round->missed == Ranks{1});
+    CHECK(group.trainer(0).round.missed == Ranks{1});
     std::ranges::transform(times_mixed, group.trainer(0).times_mixed, times_mixed.begin(),
                            std::plus());
     group.run_for(20s);
@@ -235,7 +235,7 @@ TEST_CASE("a cancelled meeting names whom it waited for, and can be held later",
   group.run_for(1min);
   group.call(0, Cancel());
   group.run_for(1s);
-  CHECK(std::exchange(group.trainer(0).failed, {})->reason == "rank 2 at host:3 (still training)");
+  CHECK(std::exchange(group.trainer(0).failure, {}) == "rank 2 at host:3 (still training)");
   group.call(0, Meet{Phase::consensus});
   group.call(2, Meet{Phase::consensus});
   group.settle();
@@ -275,8 +275,7 @@ TEST_CASE("every peer hears of a mismatch, in any order of starting", "[core]") 
   }
   group.settle();
   for (const Rank rank : alive_in(group)) {
-    REQUIRE(group.trainer(rank).failed);
-    CHECK_THAT(group.trainer(rank).failed->reason, CONTAINS("float32[3, 262144] on rank 2"));
+    CHECK_THAT(group.trainer(rank).failure, CONTAINS("float32[3, 262144] on rank 2"));
   }
 }
 

@@ -1,3 +1,4 @@
+#include <random>
 #include <span>
 
 #include "gpu/formats.hpp"
@@ -38,6 +39,17 @@ TEMPLATE_TEST_CASE("between two values, the dither decides in proportion", "[for
     REQUIRE(TestType::narrow(quarter, 0xc0000000U) == bits + 1);
     REQUIRE(nearest<TestType>(quarter) == bits);
     REQUIRE(nearest<TestType>(static_cast<float>((below + above) / 2)) == bits + (bits % 2));
+  }
+}
+
+TEST_CASE("halves kept in floats round as halves do", "[formats]") {
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 200'000; ++trial) {
+    const auto value = bits_as<float>(static_cast<std::uint32_t>(random()));
+    const auto dither = static_cast<std::uint32_t>(random());
+    if (!Float16::fits(value)) continue;
+    REQUIRE(WidenedFloat16::narrow(value, dither) ==
+            reference::value_of(ElementType::float16, Float16::narrow(value, dither)));
   }
 }
 

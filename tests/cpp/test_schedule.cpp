@@ -104,10 +104,9 @@ TEST_CASE("random matchings shrink the error by the expected factor", "[topology
 
 TEST_CASE("the seed decides the matchings", "[topology]") {
   const auto partners = [](std::uint64_t seed) {
-    std::vector<Rank> found;
-    for (std::uint64_t round = 0; round < 8; ++round) {
-      found.push_back(
-          neighbours({TopologyKind::random, seed}, ranks_below(64), 0, round).at(0).rank);
+    std::vector<Rank> found(8);
+    for (std::uint64_t round = 0; round < found.size(); ++round) {
+      found[round] = neighbours({TopologyKind::random, seed}, ranks_below(64), 0, round).at(0).rank;
     }
     return found;
   };
