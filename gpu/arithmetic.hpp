@@ -57,15 +57,17 @@ struct Arithmetic {
   /// Steps of 2^32 / phi spread evenly, and a random seed makes each element's dither uniform.
   static constexpr std::uint32_t dither_step = 0x9e3779b9U;
 
-  /// The run that begins `offset` bytes into a snapshot, and at `tensor`.
-  GOSSIP_ANYWHERE static Operands operands(const Pass& pass, std::size_t offset, Stored* tensor) {
+  /// The run that begins with element `index` of a tile, which lies at `tensor`.
+  GOSSIP_ANYWHERE static Operands operands(const Pass& pass, const Tile& tile, int index,
+                                           Stored* tensor) {
+    const std::size_t offset = tile.offset + (static_cast<std::size_t>(index) * sizeof(Stored));
     return {tensor,
             reinterpret_cast<Stored*>(pass.snapshot + offset),
             reinterpret_cast<Stored*>(pass.correction + offset),
             reads_theirs
                 ? reinterpret_cast<const Stored*>(pass.theirs + (offset - pass.theirs_offset))
                 : nullptr,
-            static_cast<Wide>(pass.weight),
+            static_cast<Wide>(pass.late && tile.statistic ? 0 : pass.weight),
             pass.seed + (static_cast<std::uint32_t>(offset / sizeof(Stored)) * dither_step)};
   }
 

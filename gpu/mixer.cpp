@@ -146,6 +146,7 @@ void Mixer::mix(ShardRange range, const std::byte* theirs, double weight) {
       pass.theirs = landing_ ? landing_.get() : theirs;
       pass.theirs_offset = shards_[batch.first].offset;
       pass.weight = weight;
+      pass.late = pace_ == Pace::overlapped;
       device_.run(Queue::inbound, pass);
       std::fill_n(corrected_.begin() + run.first, run.count, !directly);
     });
@@ -162,6 +163,7 @@ std::optional<double> Mixer::end() {
   device_.copy(Queue::inbound, &tally, tally_.get(), sizeof tally);
   device_.copy(Queue::inbound, tally_.get(), &zero, sizeof zero);
   device_.drain(Queue::inbound);
+  if (!std::isfinite(tally.difference + tally.own)) return std::nullopt;
   return tally.difference == 0 ? 0 : std::sqrt(tally.difference / tally.own);
 }
 

@@ -38,6 +38,7 @@ struct Tile {
   std::uint16_t count = 0;
   std::uint8_t axis_count = 0;  ///< At least 2, so that loops need no special case.
   bool contiguous = false;
+  bool statistic = false;  ///< See TensorView.
 };
 
 /// Sums of squares, gathered while mixing.
@@ -57,6 +58,8 @@ struct Pass {
   const std::byte* theirs = nullptr;
   std::size_t theirs_offset = 0;  ///< The snapshot offset of the first byte of `theirs`.
   double weight = 0;
+  bool late =
+      false;  ///< The tensors will have changed by the time that this correction is applied.
   std::uint32_t seed = 0;  ///< For stochastic rounding.
   Tally* tally = nullptr;
   bool bypass_cache = false;  ///< A hint for writing the snapshot.

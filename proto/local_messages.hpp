@@ -117,10 +117,11 @@ struct RoundEnded {
 
 /// The meeting's result is in the trainer's snapshot.
 struct Met {
-  std::vector<Rank> present;
+  std::vector<Rank> contributors;
+  std::vector<Rank> passengers;  ///< They get the result, but their models are not in it.
   std::vector<Rank> missing;
 
-  auto fields() { return std::tie(present, missing); }
+  auto fields() { return std::tie(contributors, passengers, missing); }
 };
 
 enum class Failure : std::uint8_t { refused, mismatch, cancelled };

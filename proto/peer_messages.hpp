@@ -20,6 +20,14 @@ enum class Phase : std::uint8_t {
 };
 constexpr Phase last_of(Phase /*tag*/) { return Phase::retired; }
 
+/// Why a Status is sent. All but `news` ask for one in return.
+enum class Occasion : std::uint8_t {
+  news,
+  ping,
+  connected,  ///< What the sender sent before this connection may have been lost.
+};
+constexpr Occasion last_of(Occasion /*tag*/) { return Occasion::connected; }
+
 /// Sent to everyone when it changes, and as a ping. It holds state and not events, so losing or
 /// repeating one does no harm.
 struct Status {
@@ -30,10 +38,10 @@ struct Status {
   std::uint64_t next_round = 0;
   std::uint64_t ballot = 0;  ///< Numbers the attempts at meetings.
   std::uint64_t holds = 0;   ///< The last attempt whose whole result this peer had.
-  bool wants_reply = false;
+  Occasion occasion = Occasion::news;
 
   auto fields() {
-    return std::tie(serial, phase, layout_digest, segment, next_round, ballot, holds, wants_reply);
+    return std::tie(serial, phase, layout_digest, segment, next_round, ballot, holds, occasion);
   }
 };
 

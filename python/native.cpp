@@ -2,9 +2,10 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
-#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
+#include <unistd.h>
 
 #include <future>
 #include <gossip/gossip.hpp>
@@ -15,6 +16,7 @@ namespace nb = nanobind;
 namespace {
 
 using Array = nb::ndarray<>;
+using NamedTensor = std::tuple<std::string, nb::object, bool>;  ///< And whether it is a statistic.
 using Seconds = gossip::Peer::Seconds;
 
 /// Never a converted copy, which would be averaged in place of the caller's tensor.
@@ -46,13 +48,13 @@ void* as_stream(std::uintptr_t handle) {
 
 class Peer {
  public:
-  Peer(const std::vector<std::pair<std::string, nb::object>>& tensors,
-       const std::optional<std::string>& config, std::int32_t rank, double timeout,
-       std::uintptr_t stream) {
+  Peer(const std::vector<NamedTensor>& tensors, const std::optional<std::string>& config,
+       std::int32_t rank, double timeout, std::uintptr_t stream) {
     std::vector<gossip::Tensor> views;
     views.reserve(tensors.size());
-    for (const auto& [name, tensor] : tensors) {
+    for (const auto& [name, tensor, statistic] : tensors) {
       views.emplace_back(name, as_dlpack(arrays_.emplace_back(borrow(name, tensor))));
+      views.back().statistic = statistic;
     }
     const gossip_options options{.size = sizeof options,
                                  .config = config ? config->c_str() : nullptr,
@@ -88,26 +90,38 @@ class Peer {
   std::invoke_result_t<Action> without_gil(Action action) {
     std::packaged_task<std::invoke_result_t<Action>()> task(action);
     busy_ = true;
-    {
-      const nb::gil_scoped_release released;
-      task();
-    }
+    release_gil();
+    task();
+    retake_gil();
     busy_ = false;
     // An exception from a signal handler or a log handler takes the place of the call's result.
     if (raised_) std::rethrow_exception(std::exchange(raised_, nullptr));
     return task.get_future().get();
   }
 
+  void release_gil() { thread_ = PyEval_SaveThread(); }
+
+  // While Python exits, it ends a daemon thread here by unwinding its stack, which nanobind's GIL
+  // guards would turn into an abort. The thread sleeps until the process is gone instead.
+  void retake_gil() {
+    try {
+      PyEval_RestoreThread(thread_);
+    } catch (...) {
+      while (true) pause();
+    }
+  }
+
   template <class Action>
   static bool raises(void* context, Action action) {
-    const nb::gil_scoped_acquire acquired;
-    std::exception_ptr& raised = static_cast<Peer*>(context)->raised_;
+    Peer& self = *static_cast<Peer*>(context);
+    self.retake_gil();
     try {
-      if (!raised) action();
+      if (!self.raised_) action();
     } catch (const std::exception&) {
-      raised = std::current_exception();
+      self.raised_ = std::current_exception();
     }
-    return static_cast<bool>(raised);
+    self.release_gil();
+    return static_cast<bool>(self.raised_);
   }
 
   static void warn(void* context, const char* message) {
@@ -127,6 +141,7 @@ class Peer {
   std::unique_ptr<gossip::Peer> peer_;
   std::exception_ptr raised_;
   bool busy_ = false;
+  PyThreadState* thread_ = nullptr;
 };
 
 }  // namespace
@@ -143,8 +158,8 @@ NB_MODULE(_native, module) {     // NOLINT(performance-unnecessary-value-param)
       .def_ro("distance", &gossip::Report::distance);
 
   nb::class_<Peer>(module, "Peer")
-      .def(nb::init<const std::vector<std::pair<std::string, nb::object>>&,
-                    const std::optional<std::string>&, std::int32_t, double, std::uintptr_t>(),
+      .def(nb::init<const std::vector<NamedTensor>&, const std::optional<std::string>&,
+                    std::int32_t, double, std::uintptr_t>(),
            nb::arg("tensors"), nb::arg("config").none(), nb::arg("rank"), nb::arg("timeout"),
            nb::arg("stream"))
       .def("rank", [](Peer& self) { return self.idle().rank(); })

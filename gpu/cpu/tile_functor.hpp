@@ -31,18 +31,20 @@ struct TileFunctor {
   }
 
   void compute(const Tile& tile, Stored* elements) const {
-    auto rest = Math::operands(pass, tile.offset, elements);
+    auto rest = Math::operands(pass, tile, 0, elements);
+    Tally unused;
+    Tally& tally = tile.statistic ? unused : *pass.tally;
     int count = tile.count;
     if constexpr (Math::writes_snapshot) {
       for (; pass.bypass_cache && count >= piece; count -= piece, rest.advance(piece)) {
         alignas(64) std::array<Stored, piece> buffer;
         auto buffered = rest;
         buffered.snapshot = buffer.data();
-        Loop::run(buffered, piece, *pass.tally);
+        Loop::run(buffered, piece, tally);
         store_uncached(rest.snapshot, std::as_bytes(std::span(buffer)));
       }
     }
-    Loop::run(rest, count, *pass.tally);
+    Loop::run(rest, count, tally);
   }
 
   /// Calls `action(index in the tile, offset in the tensor)`. Division is slow, so it steps through

@@ -31,28 +31,47 @@ class CurrentDevice {
   explicit CurrentDevice(int index) {
     static auto* const get = driver_function<decltype(cuCtxGetCurrent)>("cuCtxGetCurrent");
     get(&previous_);
-    cudaSetDevice(index);  // A failure shows in the next call, which is checked.
+    check(cudaSetDevice(index), "select the GPU");
+    // Otherwise our waits would break a graph that the trainer is capturing on another thread.
+    cudaThreadExchangeStreamCaptureMode(&capture_mode_);
   }
   CurrentDevice(const CurrentDevice&) = delete;
   CurrentDevice& operator=(const CurrentDevice&) = delete;
   ~CurrentDevice() {
     static auto* const set = driver_function<decltype(cuCtxSetCurrent)>("cuCtxSetCurrent");
+    cudaThreadExchangeStreamCaptureMode(&capture_mode_);
     set(previous_);
   }
 
  private:
   CUcontext previous_ = nullptr;
+  cudaStreamCaptureMode capture_mode_ = cudaStreamCaptureModeRelaxed;
 };
 
-using Stream = std::unique_ptr<CUstream_st, decltype(&cudaStreamDestroy)>;
-using Event = std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)>;
+template <class Resource>
+using Owned = std::unique_ptr<Resource, std::function<void(Resource*)>>;
+
+template <class Resource, class Release>
+Owned<Resource> own(Resource* resource, int device, Release release) {
+  return {resource, [device, release](Resource* released) {
+            try {
+              const CurrentDevice current(device);
+              release(released);
+            } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+              // The device has failed or the process is ending, and its resources go with it.
+            }
+          }};
+}
+
+using Stream = Owned<CUstream_st>;
+using Event = Owned<CUevent_st>;
 
 /// Non-blocking, so that the legacy default stream and this one never wait for each other.
 Stream make_side_stream(int device) {
   const CurrentDevice current(device);
   cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
-  return {stream, cudaStreamDestroy};
+  return own(stream, device, cudaStreamDestroy);
 }
 
 /// Waiting for it sleeps, where the default would spin a core.
@@ -61,7 +80,7 @@ Event make_event(int device) {
   cudaEvent_t event = nullptr;
   check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming | cudaEventBlockingSync),
         "create an event");
-  return {event, cudaEventDestroy};
+  return own(event, device, cudaEventDestroy);
 }
 
 class CudaDevice final : public Device {
@@ -78,14 +97,14 @@ class CudaDevice final : public Device {
     const CurrentDevice current(index_);
     void* memory = nullptr;
     check(cudaMalloc(&memory, bytes), fmt::format("allocate {} bytes on GPU {}", bytes, index_));
-    return released_by(cudaFree, memory);
+    return own(static_cast<std::byte*>(memory), index_, cudaFree);
   }
 
   Memory pin(std::span<std::byte> host) override {
     const CurrentDevice current(index_);
     check(cudaHostRegister(host.data(), host.size(), cudaHostRegisterDefault),
           fmt::format("pin {} bytes of host memory", host.size()));
-    return released_by(cudaHostUnregister, host.data());
+    return own(host.data(), index_, cudaHostUnregister);
   }
 
   void set_caller_stream(void* stream) override { caller_ = static_cast<cudaStream_t>(stream); }
@@ -121,13 +140,6 @@ class CudaDevice final : public Device {
     cudaEvent_t event = events_.at(static_cast<std::size_t>(queue)).get();
     check(cudaEventRecord(event, stream_of(queue)), "record an event");
     return event;
-  }
-
-  Memory released_by(cudaError_t (*release)(void*), void* memory) const {
-    return {static_cast<std::byte*>(memory), [release, index = index_](std::byte* begin) {
-              const CurrentDevice current(index);
-              release(begin);
-            }};
   }
 
   int index_;

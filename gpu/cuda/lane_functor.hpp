@@ -40,22 +40,21 @@ struct LaneFunctor {
     const bool aligned = reinterpret_cast<std::uintptr_t>(first) % sizeof(Pack) == 0;
     const int packed =
         !Math::reads_tensor || (tile.contiguous && aligned) ? tile.count / width * width : 0;
-    const auto offset_of = [&](int index) {
-      return tile.offset + (static_cast<std::size_t>(index) * sizeof(Stored));
-    };
 
     Squares squares;
     for (int index = lane * width; index < packed; index += lanes * width) {
-      compute_pack(Math::operands(pass, offset_of(index), first + index), squares);
+      compute_pack(Math::operands(pass, tile, index, first + index), squares);
     }
     for (int index = packed + lane; index < tile.count; index += lanes) {
       const std::int64_t place = tile.contiguous || !Math::reads_tensor
                                      ? index
                                      : locate(pass.axes + tile.axes, tile.axis_count,
                                               tile.first + static_cast<std::uint64_t>(index));
-      squares.add(Math::at(Math::operands(pass, offset_of(index), first + place), 0));
+      squares.add(Math::at(Math::operands(pass, tile, index, first + place), 0));
     }
-    if constexpr (Math::reads_theirs) Sum::add(*pass.tally, {squares.difference, squares.own});
+    if constexpr (Math::reads_theirs) {
+      if (!tile.statistic) Sum::add(*pass.tally, {squares.difference, squares.own});
+    }
   }
 
   GOSSIP_ANYWHERE static void compute_pack(const typename Math::Operands& memory,

@@ -34,6 +34,9 @@ typedef enum gossip_status {
 typedef struct gossip_tensor {
   const char* name;
   DLTensor tensor;
+  /* Non-zero for a running average, such as BatchNorm's variance, which a late correction could
+   * push out of range. Overlapped rounds leave it alone; all other calls average it. */
+  int32_t statistic;
 } gossip_tensor;
 
 typedef struct gossip_options {

@@ -47,7 +47,9 @@ class Tensor {
         tensor_{values.data(), device,  1, {kDLFloat, 8 * sizeof(Number), 1},
                 length_.get(), nullptr, 0} {}
 
-  [[nodiscard]] gossip_tensor view() const { return {name_.c_str(), tensor_}; }
+  [[nodiscard]] gossip_tensor view() const { return {name_.c_str(), tensor_, statistic ? 1 : 0}; }
+
+  bool statistic = false;
 
  private:
   std::string name_;

@@ -57,7 +57,8 @@ gpu::TensorView view_of(const gossip_tensor& named, ElementType type) {
   if (tensor.data == nullptr) refuse(named.name, "has no memory");
   gpu::TensorView view{.data = static_cast<std::byte*>(tensor.data) + tensor.byte_offset,
                        .type = type,
-                       .axes = std::vector<gpu::Axis>(static_cast<std::size_t>(tensor.ndim))};
+                       .axes = std::vector<gpu::Axis>(static_cast<std::size_t>(tensor.ndim)),
+                       .statistic = named.statistic != 0};
   if (reinterpret_cast<std::uintptr_t>(view.data) % size_of(type) != 0) {
     refuse(named.name, "is not aligned to the size of its elements");
   }

@@ -54,6 +54,7 @@ Outcome Session::converse(std::chrono::milliseconds silence,
   whom_.clear();
   // Waits are counted and not timed, so that a pause of this process is not blamed on the daemon.
   for (int silent_waits = 0; silent_waits * waiting_interval < silence;) {
+    if (voiced_ == Wish::cancel) silence = std::min<std::chrono::milliseconds>(silence, 1s);
     meanwhile(whom_);
     voice_wish();
     report_progress();
@@ -73,10 +74,16 @@ Outcome Session::converse(std::chrono::milliseconds silence,
   return DaemonLost{"does not answer"};
 } catch (const MalformedMessage& error) {
   return DaemonLost{std::string("has sent a malformed message: ") + error.what()};
+} catch (...) {
+  hang_up();  // Neither side knows where the conversation stands, so the next call starts afresh.
+  throw;
 }
 
 bool Session::speaks_within(std::chrono::milliseconds time) {
-  while (true) {
+  // A profiler's signals would restart a relative timeout for ever.
+  const auto deadline = std::chrono::steady_clock::now() + time;
+  for (;; time = std::max(0ms, std::chrono::ceil<std::chrono::milliseconds>(
+                                   deadline - std::chrono::steady_clock::now()))) {
     channel_.flush();
     const short wanted = channel_.flushed() ? POLLIN : POLLIN | POLLOUT;
     std::array<pollfd, 2> items{{{channel_.socket(), wanted, 0}, {doorbell_.get(), POLLIN, 0}}};

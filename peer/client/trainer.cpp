@@ -161,22 +161,33 @@ Report Trainer::meet(Phase phase, double timeout_seconds) {
   Vigil vigil(settings_, call, deadline_after(timeout_seconds));
   collect();
   workspace_->mixer().apply();
-  if (!has_daemon(silence_limit(settings_.config.patience))) {
-    throw Error(GOSSIP_NO_DAEMON,
-                fmt::format("{} needs the daemon of rank {}, which is gone or silent", call,
-                            settings_.rank));
+  for (auto waited = 0ms; !has_daemon(waiting_interval); waited += waiting_interval) {
+    if (vigil.gives_up({})) vigil.fail("its daemon");
+    if (!session_ || waited >= silence_limit(settings_.config.patience)) {
+      throw Error(GOSSIP_NO_DAEMON,
+                  fmt::format("{} needs the daemon of rank {}, which is gone or silent", call,
+                              settings_.rank));
+    }
   }
   session_->open_meeting(phase);
   Met met = hold_meeting(vigil);
   if (!met.missing.empty()) {
     settings_.warn(fmt::format("took the mean for {} without {}", call, name_ranks(met.missing)));
   }
+  if (!met.passengers.empty()) {
+    settings_.warn(fmt::format(
+        "took the final mean without the stale model of {}, which stopped long before the rest",
+        name_ranks(met.passengers)));
+  }
   if (phase == Phase::finish) {
     session_.reset();
     workspace_.reset();
   }
-  std::erase(met.present, settings_.rank);
-  return {latest_round_, std::move(met.present), std::move(met.missing), std::nan("")};
+  Report report{latest_round_, std::move(met.contributors), {}, std::nan("")};
+  std::ranges::merge(met.passengers, met.missing, std::back_inserter(report.missed));
+  std::erase(report.mixed_with, settings_.rank);
+  std::erase(report.missed, settings_.rank);
+  return report;
 }
 
 Met Trainer::hold_meeting(Vigil& vigil) {
@@ -192,10 +203,8 @@ Met Trainer::hold_meeting(Vigil& vigil) {
     throw Error(GOSSIP_NO_DAEMON,
                 fmt::format("the daemon of rank {} {}", settings_.rank, lost->cause));
   }
-  Met met = std::get<Met>(std::move(outcome));
   workspace_->mixer().adopt();
-  vigil.throw_if_interrupted();
-  return met;
+  return std::get<Met>(std::move(outcome));
 }
 
 Outcome Trainer::converse(Vigil& vigil, std::chrono::milliseconds silence) {

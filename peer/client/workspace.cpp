@@ -9,10 +9,11 @@ namespace gossip::client {
 Workspace::Workspace(const Model& model, Rank degree)
     : map_(model.map),
       device_(model.gpu ? gpu::open_cuda(*model.gpu) : gpu::open_cpu()),
-      own_(*device_, Segment::create(segment_bytes(map_.bytes), map_.bytes),
-           segment_bytes(map_.bytes), segment_bytes(map_.bytes)),
+      own_(Segment::create(segment_bytes(map_.bytes), map_.bytes), map_),
       outbox_(own_.segment.bytes().first(map_.bytes)),
-      mixer_(*device_, model.averaged, map_.shards, outbox_, degree) {}
+      mixer_(*device_, model.averaged, map_.shards, outbox_, degree) {
+  own_.pin = device_->pin(own_.segment.bytes());
+}
 
 const std::byte* Workspace::bytes_of(const Arrived& arrived) const {
   const ShardRange range = arrived.shards;
@@ -72,8 +73,13 @@ void Workspace::take(const Convened& convened) {
 void Workspace::borrow(Rank rank, Descriptor file) {
   mixer_.release();
   borrowed_.erase(rank);
-  if (file)
-    borrowed_.try_emplace(rank, *device_, std::move(file), segment_bytes(map_.bytes), map_.bytes);
+  if (!file) return;
+  PinnedSegment& theirs = borrowed_.try_emplace(rank, std::move(file), map_).first->second;
+  try {
+    theirs.pin = device_->pin(theirs.segment.bytes().first(map_.bytes));
+  } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch)
+    // Copies from unpinned memory are only slower, which is no reason to stop a training run.
+  }
 }
 
 void Workspace::return_borrowed() {

@@ -26,8 +26,8 @@ class Workspace {
 
  private:
   struct PinnedSegment {
-    PinnedSegment(gpu::Device& device, Descriptor file, std::size_t bytes, std::size_t pinned_bytes)
-        : segment(std::move(file), bytes), pin(device.pin(segment.bytes().first(pinned_bytes))) {}
+    PinnedSegment(Descriptor file, const ShardMap& map)
+        : segment(std::move(file), segment_bytes(map.bytes)) {}
 
     Segment segment;
     gpu::Memory pin;

@@ -7,22 +7,37 @@
 namespace gossip::core {
 namespace {
 
-std::uint64_t token_for(const Status& status, const std::vector<Rank>& attendees) {
-  Digest digest;
-  digest.add(status.ballot).add(static_cast<std::uint64_t>(status.phase));
-  for (const Rank rank : attendees) digest.add(rank);
-  return digest.value();
+/// A peer that finished more rounds than this before the last has a stale model. What it had learnt
+/// has reached the others by gossip, and its old weights would only drag the result back.
+constexpr std::uint64_t stale_rounds = 16;
+
+std::vector<Rank> contributors_among(const State& state, std::vector<Rank> attendees) {
+  const auto next_round = [&](Rank peer) {
+    return (peer == state.self ? state.status : state.members[peer].status).next_round;
+  };
+  if (state.status.phase == Phase::start) attendees.resize(1);
+  if (state.status.phase == Phase::finish) {
+    const std::uint64_t last = next_round(std::ranges::max(attendees, {}, next_round));
+    std::erase_if(attendees, [&](Rank peer) { return last - next_round(peer) > stale_rounds; });
+  }
+  return attendees;
 }
 
 }  // namespace
 
 Attempt::Attempt(State& state, std::vector<Rank> attendees)
-    : state_(state), attendees_(std::move(attendees)), token_(token_for(state.status, attendees_)) {
-  for (const Rank peer : attendees_) {
-    first_round_ = std::max(first_round_, state_.members[peer].status.next_round);
+    : state_(state),
+      attendees_(std::move(attendees)),
+      contributors_(contributors_among(state, attendees_)) {
+  Digest digest;
+  digest.add(state_.status.ballot).add(static_cast<std::uint64_t>(state_.status.phase));
+  for (const Rank peer : attendees_) digest.add(peer).add(contributes(peer) ? 1U : 0U);
+  token_ = digest.value();
+  // Past the rounds of absent peers too, in which they would still count as members.
+  for (const Member& member : state_.members) {
+    first_round_ = std::max(first_round_, member.status.next_round);
   }
-  const auto terms = std::ranges::count_if(
-      attendees_, [&](Rank peer) { return peer != state_.self && contributes(peer); });
+  const std::size_t terms = contributors_.size() - (contributes(state_.self) ? 1 : 0);
   state_.inbox.deliver({});
   state_.tell(
       Convened{share_of(state_.self), static_cast<std::uint32_t>(terms), contributes(state_.self)});
@@ -38,7 +53,7 @@ ShardRange Attempt::share_of(Rank peer) const {
 }
 
 bool Attempt::contributes(Rank peer) const {
-  return state_.status.phase != Phase::start || peer == attendees_.front();
+  return std::ranges::binary_search(contributors_, peer);
 }
 
 Exchange& Attempt::open(Purpose purpose) {

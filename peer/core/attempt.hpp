@@ -11,10 +11,12 @@ namespace gossip::core {
 /// result grows in the snapshot, and the tensors stay as they are until the meeting concludes.
 class Attempt {
  public:
-  /// `attendees` is sorted and includes us. At a start, only the first of them contributes.
+  /// `attendees` is sorted and includes us.
   Attempt(State& state, std::vector<Rank> attendees);
 
   [[nodiscard]] const std::vector<Rank>& attendees() const { return attendees_; }
+  /// At a start only the lowest rank does, and at a finish only peers that are not stale.
+  [[nodiscard]] bool contributes(Rank peer) const;
   /// Peers compute the same token only if they agree on the ballot and on who attends.
   [[nodiscard]] std::uint64_t token() const { return token_; }
   /// The round with which the attendees go on afterwards.
@@ -27,12 +29,12 @@ class Attempt {
 
  private:
   [[nodiscard]] ShardRange share_of(Rank peer) const;
-  [[nodiscard]] bool contributes(Rank peer) const;
   Exchange& open(Purpose purpose);
 
   State& state_;
   std::vector<Rank> attendees_;
-  std::uint64_t token_;
+  std::vector<Rank> contributors_;
+  std::uint64_t token_ = 0;
   std::uint64_t first_round_ = 0;
   std::optional<Exchange> exchange_;
   bool has_result_ = false;

@@ -84,6 +84,7 @@ void Core::on(const TrainerCame& event) {
   roster_.lend_to_all();
   if (event.attach.resuming) {
     state_.announce();
+    roster_.doubt_everyone();
     state_.tell(Met());
   } else {
     start_.emplace(state_);
@@ -105,7 +106,9 @@ void Core::on(const Command& command) {
                  [&](const Meet& meet) {
                    if (ready_for_call()) meeting_.emplace(state_, meet.phase);
                  },
-                 [&](const Published& published) { state_.published = published.count; },
+                 [&](const Published& published) {
+                   if (round_) round_->publish(published.count);
+                 },
                  [&](const Hurry&) {
                    if (round_) round_->hurry();
                  },

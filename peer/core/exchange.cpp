@@ -28,7 +28,8 @@ Exchange::Exchange(State& state, ExchangeId id, Legs legs)
   for (auto& [peer, leg] : legs_) {
     Member& member = state_.members[peer];
     leg.last_progress = state_.now;
-    leg.in.segment = member.borrowed.segment;
+    // A loan can overtake the news of the trainer that it comes from.
+    if (member.borrowed.segment == member.status.segment) leg.in.segment = member.borrowed.segment;
     leg.in.news = leg.receive.count > 0;
     if (leg.in.news && leg.in.segment != 0 &&
         !std::exchange(member.borrowed.shared_with_trainer, true)) {

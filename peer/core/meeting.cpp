@@ -13,9 +13,10 @@ Meeting::Meeting(State& state, Phase phase) : state_(state), phase_(phase) {
 bool Meeting::attends(const Member& member) const { return state_.phase_of(member) == phase_; }
 
 bool Meeting::expected(const Member& member) const {
-  if (phase_ == Phase::start) return !member.came && member.status.phase != Phase::retired;
+  if (phase_ == Phase::start) return !attends(member) && member.status.phase != Phase::retired;
   const Phase phase = state_.phase_of(member);
-  return phase == Phase::training || (phase == Phase::consensus && phase_ == Phase::finish);
+  return member.in_doubt(state_.now) || phase == Phase::training ||
+         (phase == Phase::consensus && phase_ == Phase::finish);
 }
 
 std::vector<Rank> Meeting::attendees() const {
@@ -30,7 +31,7 @@ std::vector<Rank> Meeting::without_result() const {
   std::vector<Rank> ranks = attempt_ ? attempt_->attendees() : std::vector<Rank>();
   std::erase_if(ranks, [&](Rank rank) {
     const Member& member = state_.members[rank];
-    return rank == state_.self || !member.has_trainer() ||
+    return rank == state_.self || !(member.has_trainer() || member.in_doubt(state_.now)) ||
            member.status.holds == state_.status.holds;
   });
   return ranks;
@@ -45,7 +46,8 @@ std::uint64_t Meeting::highest_ballot(const std::vector<Rank>& ranks) const {
 bool Meeting::attempt_is_doomed() const {
   if (!attempt_) return false;
   if (attempt_->has_result()) {
-    const std::vector<Rank> pending = without_result();
+    std::vector<Rank> pending = without_result();
+    std::erase_if(pending, [&](Rank rank) { return state_.members[rank].in_doubt(state_.now); });
     return highest_ballot(pending) > state_.status.ballot ||
            !std::ranges::all_of(pending, [&](Rank rank) { return attends(state_.members[rank]); });
   }
@@ -82,11 +84,12 @@ bool Meeting::advance() {
 }
 
 void Meeting::conclude(const Attempt& attempt) {
-  Met met{.present = attempt.attendees()};
+  Met met;
   for (Rank rank = 0; rank < state_.members.size(); ++rank) {
     Member& member = state_.members[rank];
-    if (std::ranges::binary_search(met.present, rank)) {
+    if (std::ranges::binary_search(attempt.attendees(), rank)) {
       member.lagging = false;
+      (attempt.contributes(rank) ? met.contributors : met.passengers).push_back(rank);
     } else {
       met.missing.push_back(rank);
     }

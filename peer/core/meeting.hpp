@@ -22,14 +22,14 @@ class Meeting {
   /// Gives up the current attempt.
   void abandon();
 
-  [[nodiscard]] std::vector<Rank> still_to_come() const;
-  /// The peers that hold things up, now.
+  /// The peers that hold things up.
   [[nodiscard]] std::vector<Rank> awaited();
 
  private:
   [[nodiscard]] bool attends(const Member& member) const;
   [[nodiscard]] bool expected(const Member& member) const;
   [[nodiscard]] std::vector<Rank> attendees() const;
+  [[nodiscard]] std::vector<Rank> still_to_come() const;
   [[nodiscard]] std::vector<Rank> without_result() const;
   [[nodiscard]] std::uint64_t highest_ballot(const std::vector<Rank>& ranks) const;
   [[nodiscard]] bool attempt_is_doomed() const;

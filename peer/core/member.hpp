@@ -27,6 +27,7 @@ struct Member {
   bool linked = false;
   std::uint32_t unanswered_pings = 0;
   bool silent = false;    ///< It has left too many unanswered.
+  Time doubt_until{};     ///< Until then, a missing connection may not mean that it is dead.
   std::string objection;  ///< Why what is sent in its name is being dropped.
 
   Borrowed borrowed;
@@ -39,6 +40,10 @@ struct Member {
   bool lagging = false;  ///< It missed a round, and we do not wait for it until it turns up.
   std::optional<std::uint64_t> promised_round;  ///< Except in this one, where we told it to come.
   std::uint32_t resume_at = 0;                  ///< The shard at which our last swap was cut short.
+
+  [[nodiscard]] bool in_doubt(Time now) const {
+    return now < doubt_until && !has_trainer() && status.phase != Phase::retired;
+  }
 
   [[nodiscard]] bool has_trainer() const {
     return linked && !silent && status.phase != Phase::absent && status.phase != Phase::retired;

@@ -6,6 +6,13 @@
 
 namespace gossip::core {
 
+namespace {
+
+/// Long enough for a live peer to be dialled again.
+constexpr Time benefit_of_doubt = std::chrono::seconds(2);
+
+}  // namespace
+
 bool Roster::admits(const Envelope& envelope) {
   if (envelope.from >= state_.members.size() || envelope.from == state_.self) return false;
   Member& member = state_.members[envelope.from];
@@ -37,9 +44,11 @@ bool Roster::on_status(Rank from, const Status& status) {
   const Member& member = state_.members[from];
   if (status.serial <= member.status.serial) return false;
   const bool replaced = replace_status(from, status);
-  if (status.wants_reply) state_.send_status(from, false);
+  const bool connected = status.occasion == Occasion::connected;
+  if (connected) lend_to(from);
+  if (status.occasion != Occasion::news) state_.send_status(from, Occasion::news);
   compare_layouts(from);
-  return replaced;
+  return replaced || connected;
 }
 
 bool Roster::replace_status(Rank rank, const Status& status) {
@@ -64,11 +73,12 @@ bool Roster::on_link(Rank rank, bool up) {
   if (std::exchange(member.linked, up) == up) return false;
   if (up) {
     lend_to(rank);
-    state_.send_status(rank, true);
+    state_.send_status(rank, Occasion::connected);
     compare_layouts(rank);
     return false;
   }
   state_.log(Severity::info, fmt::format("lost the connection to rank {}", rank));
+  if (member.status.segment != 0) member.doubt_until = state_.now + benefit_of_doubt;
   Status status = member.status;
   status.segment = 0;
   if (status.phase != Phase::retired) status.phase = Phase::absent;
@@ -90,6 +100,10 @@ void Roster::lend_to_all() {
   for (const Rank rank : state_.others([](const Member& member) { return member.linked; })) {
     lend_to(rank);
   }
+}
+
+void Roster::doubt_everyone() {
+  for (Member& member : state_.members) member.doubt_until = state_.now + benefit_of_doubt;
 }
 
 void Roster::on_attach() {
@@ -129,7 +143,7 @@ void Roster::ping() {
       member.silent = true;
       state_.log(Severity::warning, fmt::format("rank {} does not answer", rank));
     }
-    state_.send_status(rank, true);
+    state_.send_status(rank, Occasion::ping);
   }
 }
 

@@ -5,8 +5,8 @@
 namespace gossip::core {
 
 /// Keeps `State::members` up to date: who is there, with which tensors, and who has gone silent.
-/// The functions that return a bool say whether the peer's trainer is no longer the one we knew,
-/// so that nothing begun with it can be completed.
+/// The functions that return a bool say whether the peer's trainer has changed or messages were
+/// lost, so that nothing begun with it can be completed.
 class Roster {
  public:
   explicit Roster(State& state) : state_(state) {}
@@ -21,6 +21,8 @@ class Roster {
   void on_lend(const Lend& lend);
 
   void lend_to_all();
+  /// For a new daemon in a group that trains already, and has yet to find it.
+  void doubt_everyone();
   /// Forgets what concerned our previous trainer, and compares the new one's tensors.
   void on_attach();
 

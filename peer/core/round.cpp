@@ -30,11 +30,16 @@ void Round::open_next() {
       std::make_unique<Exchange>(state_, ExchangeId{Purpose::round, round}, std::move(legs));
 }
 
+void Round::publish(std::uint32_t count) {
+  state_.published = count;
+  last_published_ = state_.now;
+}
+
 void Round::cancel() { exchange_->decline_all(state_.status.next_round); }
 
 Time Round::deadline_of(Rank peer, const Leg& leg) const {
   if (!urgent_ || !leg.open()) return never;
-  if (leg.joined) return leg.last_progress + state_.config.patience;
+  if (leg.joined) return std::max(leg.last_progress, last_published_) + state_.config.patience;
   const Member& member = state_.members[peer];
   const bool awaited = !member.lagging || member.promised_round == number();
   return awaited ? begun_ + state_.config.patience : begun_;
@@ -76,7 +81,13 @@ void Round::report() {
   RoundEnded ended{.round = number()};
   std::set<Rank> missed;
   for (const auto& [peer, leg] : exchange_->legs()) {
-    state_.members[peer].resume_at = (leg.in.start + leg.in.arrived) % leg.receive.count;
+    // Only a swap that got somewhere moves the start: a late shard is slow to come in a blocking
+    // round, and asking for it first again and again would starve them all.
+    const bool partial = leg.in.arrived > 0 && leg.in.arrived < leg.receive.count;
+    if (leg.joined) {
+      state_.members[peer].resume_at =
+          partial ? (leg.in.start + leg.in.arrived) % leg.receive.count : 0;
+    }
     if (leg.in.arrived == leg.receive.count) {
       ended.mixed_with.push_back(peer);
     } else {

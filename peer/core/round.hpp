@@ -15,6 +15,7 @@ class Round {
   [[nodiscard]] bool urgent() const { return urgent_; }
   Exchange& exchange() { return *exchange_; }
 
+  void publish(std::uint32_t count);
   void hurry() { urgent_ = true; }
   /// A neighbour has declined this round because it is in a later one.
   void fall_behind() { behind_ = true; }
@@ -33,6 +34,7 @@ class Round {
   bool urgent_;
   bool behind_ = false;
   Time begun_;
+  Time last_published_{};
   std::unique_ptr<Exchange> exchange_;
 };
 

@@ -21,10 +21,14 @@ Start::Outcome Start::advance() {
 
 // We stay until everyone has come, so that each of them gets this error and none waits for us.
 Start::Outcome Start::judge_strangers(const std::vector<Rank>& strangers) {
+  const bool everyone_came = state_
+                                 .others([](const Member& member) {
+                                   return !member.came && member.status.phase != Phase::retired;
+                                 })
+                                 .empty();
   for (const Rank rank : strangers) {
     const Member& stranger = state_.members[rank];
-    if (stranger.difference &&
-        (trains_on(stranger.status.phase) || meeting_.still_to_come().empty())) {
+    if (stranger.difference && (trains_on(stranger.status.phase) || everyone_came)) {
       state_.tell(Failed{Failure::mismatch, *stranger.difference});
       return Outcome::failed;
     }
@@ -38,7 +42,7 @@ Start::Outcome Start::copy_from_one_of(const std::vector<Rank>& donors) {
     if (leg.complete()) {
       copy_->advance();
       state_.status.next_round = state_.members[donor].status.next_round;
-      state_.tell(Met{.present = {donor}});
+      state_.tell(Met{.contributors = {donor}});
       return Outcome::started;
     }
     const bool stalled =

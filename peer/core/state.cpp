@@ -2,16 +2,16 @@
 
 namespace gossip::core {
 
-void State::send_status(Rank to, bool wants_reply) {
+void State::send_status(Rank to, Occasion occasion) {
   ++status.serial;
   Status message = status;
-  message.wants_reply = wants_reply;
+  message.occasion = occasion;
   send(to, message);
 }
 
 void State::announce() {
   for (const Rank rank : others([](const Member& member) { return member.linked; })) {
-    send_status(rank, false);
+    send_status(rank, Occasion::news);
   }
 }
 

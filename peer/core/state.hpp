@@ -36,7 +36,7 @@ struct State {
     effects.emplace_back(Log{severity, std::move(text)});
   }
 
-  void send_status(Rank to, bool wants_reply);
+  void send_status(Rank to, Occasion occasion);
   /// Sends `status`, which has changed, to everyone.
   void announce();
 

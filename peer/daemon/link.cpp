@@ -27,6 +27,9 @@ Link::Link(zmq::context_t& context, const Address& address, const std::optional<
   dealer_.set(zmq::sockopt::maxmsgsize, static_cast<std::int64_t>(max_header_bytes));
   dealer_.set(zmq::sockopt::reconnect_ivl, 10);
   dealer_.set(zmq::sockopt::reconnect_ivl_max, 500);
+  // A link to a peer that is no neighbour is idle until the end, and firewalls forget idle ones.
+  dealer_.set(zmq::sockopt::tcp_keepalive, 1);
+  dealer_.set(zmq::sockopt::tcp_keepalive_idle, 60);
   if (key) {
     dealer_.set(zmq::sockopt::curve_serverkey, key->public_part);
     dealer_.set(zmq::sockopt::curve_publickey, key->public_part);

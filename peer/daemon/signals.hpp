@@ -15,7 +15,13 @@ class Signals {
   Signals(std::initializer_list<int> numbers) {
     sigset_t set;
     sigemptyset(&set);
-    for (const int number : numbers) sigaddset(&set, number);
+    for (const int number : numbers) {
+      // A blocked signal arrives even if it is ignored, which would defeat nohup.
+      struct sigaction action{};
+      sigaction(number, nullptr, &action);
+      const bool from_terminal = number == SIGHUP || number == SIGINT;
+      if (!from_terminal || action.sa_handler != SIG_IGN) sigaddset(&set, number);
+    }
     pthread_sigmask(SIG_BLOCK, &set, nullptr);
     file_ = Descriptor(checked(signalfd(-1, &set, SFD_CLOEXEC), "watch for signals"));
   }

@@ -11,7 +11,7 @@ class Report:
 class Peer:
     def __init__(
         self,
-        tensors: Sequence[tuple[str, object]],
+        tensors: Sequence[tuple[str, object, bool]],
         config: str | None,
         rank: int,
         timeout: float,

@@ -1,6 +1,6 @@
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -33,6 +33,8 @@ class Peer:
     Args:
         tensors: Writable DLPack tensors on one device, by name. All peers give the same names,
             shapes and types, in the same order. Integer and boolean tensors are never changed.
+        statistics: The names of running averages, such as BatchNorm's variance, which a late
+            correction could push out of range. Overlapped rounds leave them alone.
         config: The topology file. The default is `$GOSSIP_CONFIG`.
         rank: This peer's position in it. The default is `$GOSSIP_RANK`.
         timeout: Seconds to wait for the daemon and the other peers.
@@ -44,6 +46,7 @@ class Peer:
         self,
         tensors: Mapping[str, object],
         *,
+        statistics: Collection[str] = (),
         config: str | os.PathLike[str] | None = None,
         rank: int | None = None,
         timeout: float | None = 600,
@@ -51,10 +54,13 @@ class Peer:
     ) -> None:
         if not isinstance(tensors, Mapping) or not all(isinstance(key, str) for key in tensors):
             raise TypeError('tensors must map names to tensors, as in {"w": w, "b": b}')
+        if unknown := set(statistics) - set(tensors):
+            raise ValueError(f"statistics names what is not among the tensors: {sorted(unknown)}")
         self._stream = stream
         self._torch_tensors = TorchTensors(tensors)
+        shared = {**tensors, **self._torch_tensors.detached()}
         self._peer = _native.Peer(
-            list({**tensors, **self._torch_tensors.detached()}.items()),
+            [(name, tensor, name in statistics) for name, tensor in shared.items()],
             None if config is None else os.fspath(config),
             -1 if rank is None else rank,
             _seconds(timeout),

@@ -17,6 +17,11 @@ class TorchTensors:
             for name, tensor in tensors.items()
             if self._torch is not None and isinstance(tensor, self._torch.Tensor)
         }
+        for name, tensor in self._tensors.items():
+            if str(tensor.layout) != "torch.strided" or tensor.is_meta:
+                raise GossipError(
+                    f'tensor "{name}" is sparse or has no memory, so it cannot be averaged'
+                )
         self._written = [each for each in self._tensors.values() if each.is_floating_point()]
         self._addresses = [tensor.data_ptr() for tensor in self._tensors.values()]
         self._gpu = next((each.device for each in self._written if each.is_cuda), None)

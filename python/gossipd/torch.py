@@ -1,13 +1,15 @@
 """Gossip for a PyTorch training script."""
 
+import logging
 import os
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeVar
 
 import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from gossipd._native import GossipError
-from gossipd._peer import Peer
+from gossipd._peer import Peer, Report
 from gossipd._torch_tensors import moved
 
 _Result = TypeVar("_Result")
@@ -26,59 +28,115 @@ def attach(
     Call it once the model is on its device. It returns with the group's model in `model`, and from
     then on each `optimizer.step()` also calls `peer.step()`. End with `peer.finish()`.
 
-    All parameters are averaged, and the floating-point buffers in the model's `state_dict`, such as
-    BatchNorm's statistics. The optimizer's state stays with each peer. The other arguments are
-    those of `gossipd.Peer`.
+    All parameters are averaged. The floating-point buffers in the model's `state_dict`, such as
+    BatchNorm's statistics, are averaged too, except in overlapped rounds. The optimizer's state
+    stays with each peer. With several models or optimizers, attach one `ModuleList` of them all to
+    the optimizer that steps last. The other arguments are those of `gossipd.Peer`.
     """
     return _AttachedPeer(model, optimizer, config=config, rank=rank, timeout=timeout)
 
 
 class _AttachedPeer(Peer):
+    """A peer that follows an optimizer, and notices when the script changes things under it."""
+
     def __init__(
         self, model: torch.nn.Module, optimizer: torch.optim.Optimizer, **options: Any
     ) -> None:
-        _require_trained_in_place(model, optimizer)
-        tensors = _tensors_of(model)
-        super().__init__(tensors, **options)
-        self._places = [(name, *_place_of(model, name), tensor) for name, tensor in tensors.items()]
-        self._hook = optimizer.register_step_post_hook(self._after_step)
+        self._model, self._optimizer = model, optimizer
+        self._places = _places_in(model)
+        self._attached = {id(place.tensor) for place in self._places.values()}
+        self._require_all_attached()
+        tensors = {name: place.tensor for name, place in self._places.items()}
+        buffers = {name for name, place in self._places.items() if place.is_buffer}
+        super().__init__(tensors, statistics=buffers, **options)
+        self._step_is_open = False
+        self._steps_unseen = 0
+        self._hooks = [
+            optimizer.register_step_pre_hook(self._before_step),
+            register_optimizer_step_post_hook(self._after_any_step),
+        ]
+
+    def step(self) -> Report | None:
+        self._steps_unseen = 0
+        return super().step()
+
+    def consensus(self, timeout: float | None = None) -> Report:
+        self._require_same_model()
+        return super().consensus(timeout)
+
+    def finish(self, timeout: float | None = None) -> Report:
+        self._require_same_model()
+        return super().finish(timeout)
 
     def close(self) -> None:
         super().close()
-        self._hook.remove()
-        self._places = []
+        while self._hooks:
+            self._hooks.pop().remove()
 
-    def _after_step(self, *_: object) -> None:
-        self.step()
+    def _before_step(self, *_: object) -> None:
+        self._step_is_open = True
+
+    def _after_any_step(self, optimizer: torch.optim.Optimizer, *_: object) -> None:
+        # A subclass that calls `super().step()` runs the hooks twice for one step.
+        if optimizer is self._optimizer and self._step_is_open:
+            self._step_is_open = False
+            self.step()
+        elif any(id(each) in self._attached for each in _parameters_of(optimizer)):
+            self._steps_unseen += 1
+            if self._steps_unseen % 50 == 0:
+                logging.getLogger("gossipd").warning(
+                    "gossip: rank %d has taken %d steps without averaging, with an optimizer other "
+                    "than the attached one; call peer.step() after each of its steps",
+                    self.rank,
+                    self._steps_unseen,
+                )
 
     def _run(self, call: Callable[[], _Result]) -> _Result:
-        for name, table, key, tensor in self._places:
-            if table.get(key) is not tensor:
+        self._require_all_attached()
+        for name, place in self._places.items():
+            if place.key not in place.table or place.table[place.key] is not place.tensor:
                 raise moved(name)
         return super()._run(call)
 
+    def _require_all_attached(self) -> None:
+        if not self._attached.issuperset(map(id, _parameters_of(self._optimizer))):
+            raise GossipError(
+                "the optimizer trains tensors that were not parameters of the model when it was "
+                "attached, so they would not be averaged; attach a module that holds them all"
+            )
 
-def _tensors_of(model: torch.nn.Module) -> dict[str, torch.Tensor]:
+    def _require_same_model(self) -> None:
+        for name, place in _places_in(self._model).items():
+            if id(place.tensor) not in self._attached:
+                raise GossipError(f'tensor "{name}" came after `attach`, so it is not averaged')
+
+
+class _Place(NamedTuple):
+    """Where a module keeps a tensor. Walking the model again would slow every round."""
+
+    table: Any
+    key: str
+    tensor: torch.Tensor
+    is_buffer: bool
+
+
+def _places_in(model: torch.nn.Module) -> dict[str, _Place]:
     # Buffers that are not saved are caches, which their modules may replace or resize at will.
-    tensors: dict[str, torch.Tensor] = dict(model.named_parameters(remove_duplicate=False))
     saved = {id(tensor) for tensor in model.state_dict(keep_vars=True).values()}
-    for name, buffer in model.named_buffers():
-        if id(buffer) in saved and buffer.is_floating_point():
-            tensors[name] = buffer
-    return tensors
+    places = {}
+    for path, module in model.named_modules():
+        prefix = f"{path}." if path else ""
+        for key, parameter in module.named_parameters(recurse=False):
+            places[prefix + key] = _Place(module._parameters, key, parameter, False)
+        for key, buffer in module.named_buffers(recurse=False):
+            if (
+                id(buffer) in saved
+                and buffer.is_floating_point()
+                and buffer.layout == torch.strided
+            ):
+                places[prefix + key] = _Place(module._buffers, key, buffer, True)
+    return places
 
 
-def _place_of(model: torch.nn.Module, name: str) -> tuple[dict[str, Any], str]:
-    """The module's own table: `getattr` on each of a large model's tensors would slow a round."""
-    path, _, key = name.rpartition(".")
-    module = model.get_submodule(path)
-    return (module._parameters if key in module._parameters else module._buffers), key
-
-
-def _require_trained_in_place(model: torch.nn.Module, optimizer: torch.optim.Optimizer) -> None:
-    own = {id(parameter) for parameter in model.parameters()}
-    if any(id(each) not in own for group in optimizer.param_groups for each in group["params"]):
-        raise GossipError(
-            "the optimizer trains tensors that are not parameters of the model, so they would not "
-            "be averaged; attach a module that holds them all, or give them to gossipd.Peer"
-        )
+def _parameters_of(optimizer: torch.optim.Optimizer) -> Iterator[torch.Tensor]:
+    return (parameter for group in optimizer.param_groups for parameter in group["params"])

@@ -24,6 +24,28 @@ void Group::start_daemon(Rank rank) {
   }
 }
 
+void Group::replace_daemon(Rank rank, Time connecting) {
+  const std::shared_ptr<Trainer> trainer = nodes_[rank].trainer;
+  kill_host(rank);
+  for (Rank other = 0; other < size(); ++other) {
+    post(Road::network, rank, other, [] {}, connecting);
+    post(Road::network, other, rank, [] {}, connecting);
+  }
+  start_daemon(rank);
+  nodes_[rank].trainer = trainer;
+  nodes_[rank].segment = ++names_;
+  trainer->snapshot = trainer->model;
+  trainer->waits = true;
+  handle(rank, core::TrainerCame{{0, trainer->layout(), true}, nodes_[rank].segment});
+}
+
+void Group::reset_link(Rank rank, Rank other) {
+  handle(rank, core::LinkChanged{other, false});
+  post(
+      Road::network, other, rank, [=, this] { handle(rank, core::LinkChanged{other, true}); },
+      10ms);
+}
+
 void Group::attach(Rank rank, double value, std::size_t extra_shards) {
   Node& node = nodes_[rank];
   node.trainer = std::make_shared<Trainer>(shards_ + extra_shards);

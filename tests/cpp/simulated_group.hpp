@@ -33,6 +33,10 @@ class Group {
   void kill_trainer(Rank rank);
   void kill_host(Rank rank);
   void start_daemon(Rank rank);
+  /// The daemon is replaced, and is slow to connect. Its trainer carries on.
+  void replace_daemon(Rank rank, Time connecting);
+  /// The connection from `rank` to `other` breaks, and is made again.
+  void reset_link(Rank rank, Rank other);
   /// Nothing on this host runs until then.
   void freeze(Rank rank, Time duration) { nodes_[rank].frozen_until = now_ + duration; }
 

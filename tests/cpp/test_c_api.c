@@ -20,7 +20,7 @@ static void check_refused(const gossip_tensor* tensor, const char* cause) {
 int main(void) {
   float values[5] = {-1, 0, 0, 0, -1};
   int64_t shape[1] = {3};
-  gossip_tensor tensor = {"middle", {values, {kDLCPU, 0}, 1, {kDLFloat, 32, 1}, shape, NULL, 0}};
+  gossip_tensor tensor = {"middle", {values, {kDLCPU, 0}, 1, {kDLFloat, 32, 1}, shape, NULL, 0}, 0};
   gossip_options options = GOSSIP_OPTIONS_INIT;
   gossip_peer* peer = NULL;
   const gossip_report* report = NULL;

@@ -264,6 +264,83 @@ TEST_CASE("a restarted peer copies a trained model, from a second donor if need 
   CHECK(group.counters(2).swaps_completed > 0);
 }
 
+TEST_CASE("a broken connection or a new daemon leaves nobody out of a meeting", "[core]") {
+  const std::uint32_t seed = GENERATE(range(0U, 200U));
+  CAPTURE(seed);
+  Group group(config_for(seed), 3, 4, seed);
+  start_apart(group);
+  const Ranks all = alive_in(group);
+  const double mean = mean_of(group, all);
+  if (seed % 5 == 0) group.replace_daemon(0, 500ms);
+  group.settle();
+  for (const Rank rank : all) group.call(rank, Meet{Phase::finish});
+  group.run_for(Time(seed * 100us));
+  if (seed % 5 != 0) group.reset_link(seed % 3, (seed + 1) % 3);
+  group.settle();
+  require_one_model(group, all);
+  CHECK_THAT(mean_of(group, all), WithinAbs(mean, 1e-12));
+}
+
+TEST_CASE("a peer that leaves during start-up is waited for by all, and named", "[core]") {
+  Group group({}, 3, 2, 1);
+  group.attach(0, 0);
+  group.attach(2, 2);
+  group.run_for(1s);
+  group.kill_trainer(2);
+  group.run_for(1s);
+  group.attach(1, 1);
+  group.run_for(1min);
+  group.call(0, Cancel());
+  group.run_for(1s);
+  CHECK(group.trainer(0).failure == "rank 2 at host:3 (no trainer yet)");
+  group.attach(0, 0);
+  group.attach(2, 2);
+  group.settle();
+  require_one_model(group, {0, 1, 2});
+}
+
+TEST_CASE("ranks that finished in an earlier group are not in a later one's graph", "[core]") {
+  Group group({}, 4, 1, 1);
+  start_apart(group);
+  run_rounds(group, alive_in(group), 10);
+  for (const Rank rank : alive_in(group)) group.call(rank, Meet{Phase::finish});
+  group.settle();
+  for (const Rank rank : {2U, 3U}) {
+    group.call(rank, Retire());
+    group.kill_trainer(rank);
+  }
+  for (const Rank rank : {0U, 1U}) group.attach(rank, rank);
+  group.settle();
+  for (int round = 0; round < 4; ++round) {
+    average(group, {0, 1});
+    CHECK(group.trainer(0).round.mixed_with == Ranks{1});
+  }
+}
+
+TEST_CASE("resuming at a shard that is slow to be published starves nothing", "[core]") {
+  Group group({.same_host = SameHost::tcp}, 2, 12, 1);
+  start_apart(group);
+  group.shard_time = 1s;
+  group.average(0);
+  group.average(1);
+  group.run_for(8500ms);
+  group.call(0, Cancel());
+  group.call(1, Cancel());
+  group.run_for(20s);
+  group.shard_time = {};
+
+  for (const Rank rank : {0U, 1U}) {
+    group.trainer(rank).begin_round();
+    group.call(rank, BeginRound{0, true});
+  }
+  for (std::uint32_t count = 1; count <= 12; ++count) {
+    group.run_for(1s);
+    for (const Rank rank : {0U, 1U}) group.call(rank, Published{count});
+  }
+  group.settle();
+  CHECK(group.trainer(0).times_mixed == std::vector(12, 1));
+}
+
 TEST_CASE("every peer hears of a mismatch, in any order of starting", "[core]") {
   const std::uint32_t seed = GENERATE(range(0U, 60U));
   CAPTURE(seed);

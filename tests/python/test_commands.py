@@ -91,6 +91,29 @@ def test_launch_names_a_command_that_does_not_exist():
     assert "cannot run no-such-trainer" in done.stderr
 
 
+def test_launch_under_nohup_survives_a_hang_up():
+    command = ["nohup", *COMMAND, "launch", "-n", "1", "--", "sh", "-c", "kill -HUP $PPID"]
+    assert subprocess.run(command, capture_output=True, timeout=60).returncode == 0
+
+
+END_WHILE_A_THREAD_WAITS = """
+import threading, time, numpy, gossipd
+class SlowExit:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.3)
+peer = gossipd.Peer({"x": numpy.zeros(1)})
+if peer.rank == 0:
+    threading.Thread(target=peer.consensus, daemon=True).start()
+    threading.slow_exit = SlowExit()
+time.sleep(0.1 + peer.rank)
+"""
+
+
+def test_python_may_end_while_a_thread_is_in_a_call():
+    done = gossipd("launch", "-n", "2", "--", sys.executable, "-c", END_WHILE_A_THREAD_WAITS)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 def processes_in_session(session):
     alive = []
     for status in Path("/proc").glob("[0-9]*/stat"):

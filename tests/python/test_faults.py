@@ -208,6 +208,22 @@ def test_a_wait_can_be_given_up_and_loses_nothing(make_cluster, how):
     assert make_cluster(2).run(give_up_a_consensus, how) == [0.5, 0.5]
 
 
+def wait_on_a_frozen_daemon(worker):
+    peer, _ = join(worker)
+    signal.signal(signal.SIGALRM, lambda *_: None)
+    signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)  # As a profiler does.
+    os.kill(worker.daemon_pids[0], signal.SIGSTOP)
+    for _ in range(2):
+        with pytest.raises(gossipd.GossipError, match="daemon") as error:
+            peer.consensus(timeout=0.2)
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    return str(error.value)
+
+
+def test_a_timeout_holds_with_a_frozen_daemon_and_a_stream_of_signals(make_cluster):
+    assert "timed out" in make_cluster(1, patience="1h").run(wait_on_a_frozen_daemon)[0]
+
+
 def test_start_up_names_what_is_missing(make_cluster, monkeypatch):
     def failure(**options):
         with pytest.raises(gossipd.GossipError) as error:

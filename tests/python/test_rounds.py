@@ -160,20 +160,27 @@ def test_consensus_is_the_mean_rounded_once_and_the_same_everywhere(
             np.testing.assert_allclose(actual, mean, rtol=1.001 * half_an_ulp, atol=1.001 * least)
 
 
-def take_uneven_steps(worker):
+def take_uneven_steps(worker, counts):
     values = np.zeros(10)
     peer = gossipd.Peer({"values": values})
-    for _ in range([100, 103, 500][worker.rank]):
+    for _ in range(counts[worker.rank]):
         values += 1
         peer.step()
-    peer.finish()
-    return values
+    return peer.finish(), values
 
 
 @pytest.mark.parametrize("mode", ["overlapped", "blocking"])
-def test_uneven_step_counts_end_with_one_model(make_cluster, mode):
-    for values in make_cluster(3, mode=mode).run(take_uneven_steps):
-        np.testing.assert_allclose(values, (100 + 103 + 500) / 3)
+def test_uneven_step_counts_end_with_the_mean(make_cluster, mode):
+    for _, values in make_cluster(3, mode=mode).run(take_uneven_steps, [100, 103, 150]):
+        np.testing.assert_allclose(values, (100 + 103 + 150) / 3)
+
+
+def test_peers_that_stopped_long_ago_do_not_drag_the_result_back(make_cluster):
+    results = make_cluster(3, mode="blocking").run(take_uneven_steps, [100, 103, 500])
+    assert [report.mixed_with for report, _ in results] == [[2], [2], []]
+    assert [report.missed for report, _ in results] == [[1], [0], [0, 1]]
+    for _, values in results:
+        np.testing.assert_array_equal(values, 500)
 
 
 def mapped_segments(_worker):

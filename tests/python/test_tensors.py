@@ -168,6 +168,7 @@ BUFFER = np.zeros(10, np.float32)
         ({"w": torch.zeros(1).expand(5)}, '"w" has elements that share memory'),
         ({"a": BUFFER[:6], "b": BUFFER[4:]}, '"b" overlaps "a" in part'),
         ({"a": BUFFER, "b": BUFFER.view(np.float16)}, "another type"),
+        ({"w": torch.eye(2).to_sparse()}, '"w" is sparse'),
         ({"w" * 2000: BUFFER}, "more than 1024 bytes"),
         ({"w": np.zeros([1] * 17)}, "17 dimensions"),
     ],

@@ -1,5 +1,7 @@
+import logging
 import subprocess
 import sys
+from logging.handlers import BufferingHandler
 
 import numpy as np
 import pytest
@@ -67,6 +69,53 @@ def test_statistics_are_averaged_and_counters_are_not(make_cluster, device):
     assert make_cluster(2).run(gather_statistics, device) == [([1, 1], 1), ([1, 1], 2)]
 
 
+def see_an_outlier(worker, device):
+    model = nn.BatchNorm1d(2).to(device)
+    optimizer = torch.optim.SGD(model.parameters())
+    peer = gossipd.torch.attach(model, optimizer)
+    variances = []
+    for step in range(1, 50):
+        size = 100.0 if (worker.rank, step) == (0, 8) else 1.0
+        train(model, optimizer, [torch.tensor([[size, size], [-size, -size]], device=device)])
+        variances.append(model.running_var.min().item())
+    peer.average()
+    mixed = model.running_var[0].item()
+    peer.finish()
+    return variances, mixed
+
+
+def test_a_late_correction_never_pushes_a_variance_out_of_range(make_cluster, device):
+    (first, mixed), (second, _) = make_cluster(2).run(see_an_outlier, device)
+    assert min(first + second) >= 1
+    assert mixed == pytest.approx((first[-1] + second[-1]) / 2)
+
+
+class NestedSGD(torch.optim.SGD):
+    def step(self):
+        super().step()
+
+
+def count_rounds(_worker):
+    handler = BufferingHandler(10)
+    logging.getLogger("gossipd").addHandler(handler)
+    model = torch.jit.script(nn.Linear(2, 2))
+    other, optimizer = torch.optim.SGD(model.parameters()), NestedSGD(model.parameters())
+    peer = gossipd.torch.attach(model, optimizer)
+    for _ in range(80):
+        other.step()
+        optimizer.step()
+    assert handler.buffer == []
+    for _ in range(50):
+        other.step()
+    return peer.last_report.round + 1, handler.buffer[0].getMessage()
+
+
+def test_each_step_counts_once_and_a_change_of_optimizer_is_noticed(make_cluster):
+    ((rounds, warning),) = make_cluster(1, mode="blocking").run(count_rounds)
+    assert rounds == 10
+    assert "without averaging" in warning
+
+
 def average_on_a_busy_stream(worker):
     tensor = torch.zeros(1_000_000, device="cuda")
     peer = gossipd.Peer({"tensor": tensor})
@@ -105,6 +154,13 @@ def misuse(_worker):
     model[1].running_mean = torch.zeros(2)
     with pytest.raises(gossipd.GossipError, match=r'"1\.running_mean" has moved'):
         peer.average()
+
+    peer.close()
+
+    model, peer = attached()
+    model[0] = nn.Linear(2, 2)
+    with pytest.raises(gossipd.GossipError, match=r'"0\.weight" came after'):
+        peer.finish()
 
     masters = [parameter.detach().clone() for parameter in model.parameters()]
     with pytest.raises(gossipd.GossipError, match="not parameters of the model"):

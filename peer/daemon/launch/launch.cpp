@@ -41,6 +41,7 @@ class Launcher {
     if (load_config(config_.path).security == Security::curve) {
       shared_["GOSSIP_KEY_FILE"] = key_.emplace(Key::generate().secret).path;
     }
+    std::signal(SIGCHLD, SIG_DFL);  // If our parent ignored it, exit statuses would be thrown away.
     // Orphans become our children, so that we can wait until the last of them is gone.
     prctl(PR_SET_CHILD_SUBREAPER, 1);
   }
