@@ -96,7 +96,8 @@ void Network::update_link(Rank rank) {
   Route& route = routes_[rank];
   const Link::State state = route.link ? route.link->update() : Link::State::dialling;
   if (state == Link::State::dialling) return;
-  if (state == Link::State::rejected && !std::exchange(route.warned, true)) {
+  route.rejections = state == Link::State::rejected ? route.rejections + 1 : 0;
+  if (route.rejections == 2) {  // Once may be a daemon that was just stopping.
     spdlog::warn(
         "{} hung up during the handshake. If it is rank {}, it needs the same security "
         "setting{}",

@@ -25,7 +25,7 @@ class Network {
   struct Route {
     std::optional<Link> link;
     Clock::time_point dial_at;
-    bool warned = false;
+    std::uint64_t rejections = 0;  ///< In a row.
   };
 
   void listen();

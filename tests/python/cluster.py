@@ -119,8 +119,8 @@ class Cluster:
             trainer.process.join()
         running = [daemon for daemon in self.daemons.values() if daemon.returncode is None]
         for daemon in running:
-            daemon.terminate()
             daemon.send_signal(signal.SIGCONT)
+            daemon.terminate()
         for port in self._ports:
             port.close()
         statuses = [daemon.wait(timeout=10) for daemon in running]

@@ -45,7 +45,7 @@ def test_a_daemon_without_the_key_is_kept_out_until_it_has_it(make_cluster, stra
     else:
         cluster.start_daemon(1, cluster.write_config("open.toml", {"security": "none"}))
     assert all("no connection" in message for message in cluster.run(try_to_start))
-    assert "a copy of the key file" in cluster.log(0)
+    wait_until(lambda: "a copy of the key file" in cluster.log(0))
 
     cluster.kill_daemon(1)
     cluster.start_daemon(1)

@@ -137,8 +137,8 @@ class Launcher {
 
   void stop(const std::deque<Child>& children, int signal) {
     for (const Child& child : children) {
-      child.signal(signal);
       child.signal(SIGCONT);
+      child.signal(signal);
     }
     kill_at_ = Clock::now() + grace;
   }
