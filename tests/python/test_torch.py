@@ -98,7 +98,7 @@ class NestedSGD(torch.optim.SGD):
 def count_rounds(_worker):
     handler = BufferingHandler(10)
     logging.getLogger("gossipd").addHandler(handler)
-    model = torch.jit.script(nn.Linear(2, 2))
+    model = nn.Linear(2, 2)
     other, optimizer = torch.optim.SGD(model.parameters()), NestedSGD(model.parameters())
     peer = gossipd.torch.attach(model, optimizer)
     for _ in range(80):
