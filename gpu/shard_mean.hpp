@@ -21,7 +21,7 @@ class ShardMean {
 
  private:
   ElementType type_;
-  std::vector<double> means_;
+  std::vector<double> sums_;
   std::vector<std::uint16_t> counts_;
 };
 

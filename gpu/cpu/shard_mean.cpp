@@ -20,32 +20,29 @@ void for_each_element(std::size_t count, Functor functor) {
 }  // namespace
 
 ShardMean::ShardMean(const Shard& shard)
-    : type_(shard.type), means_(shard.bytes / size_of(shard.type)), counts_(means_.size()) {}
+    : type_(shard.type), sums_(shard.bytes / size_of(shard.type)), counts_(sums_.size()) {}
 
-// A running mean cannot overflow where a sum would, and keeps a value on which all peers agree.
 void ShardMean::add(const std::byte* copy) {
   with_format(type_, [&]<class Format>(Format) {
     const auto* elements = reinterpret_cast<const typename Format::Stored*>(copy);
-    for_each_element(means_.size(), [elements, means = means_.data(),
-                                     counts = counts_.data()](std::size_t index) {
-      const auto value = Format::widen(elements[index]);
-      const bool finite = Format::fits(value);
-      const auto count = static_cast<std::uint16_t>(counts[index] + (finite ? 1 : 0));
-      const double moved = means[index] + ((value - means[index]) / count);
-      means[index] = finite ? moved : means[index];
-      counts[index] = count;
-    });
+    for_each_element(sums_.size(),
+                     [elements, sums = sums_.data(), counts = counts_.data()](std::size_t index) {
+                       const auto value = Format::widen(elements[index]);
+                       const bool finite = Format::fits(value);
+                       sums[index] += finite ? value : 0;
+                       counts[index] = static_cast<std::uint16_t>(counts[index] + (finite ? 1 : 0));
+                     });
   });
 }
 
 void ShardMean::store(std::byte* result) const {
   with_format(type_, [&]<class Format>(Format) {
     auto* elements = reinterpret_cast<typename Format::Stored*>(result);
-    for_each_element(means_.size(), [elements, means = means_.data(),
-                                     counts = counts_.data()](std::size_t index) {
-      const auto mean = static_cast<typename Format::Wide>(means[index]);
-      elements[index] = counts[index] > 0 ? nearest<Format>(mean) : elements[index];
-    });
+    for_each_element(
+        sums_.size(), [elements, sums = sums_.data(), counts = counts_.data()](std::size_t index) {
+          const auto mean = static_cast<typename Format::Wide>(sums[index] / counts[index]);
+          elements[index] = Format::fits(mean) ? nearest<Format>(mean) : elements[index];
+        });
   });
 }
 
