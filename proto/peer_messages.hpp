@@ -63,6 +63,14 @@ struct ExchangeId {
   auto fields() { return std::tie(purpose, number); }
 };
 
+/// What two peers need to tell whether one of them is stale, in nanoseconds.
+struct Standing {
+  std::uint64_t absence = 0;  ///< Its longest pause, if it has skipped many rounds since it mixed.
+  std::uint64_t pace = 0;     ///< The time between its last two rounds.
+
+  auto fields() { return std::tie(absence, pace); }
+};
+
 /// Asks for shards, gives the credit to send them, and acknowledges them. Counts are cumulative.
 struct Request {
   ExchangeId exchange;
@@ -71,8 +79,9 @@ struct Request {
   std::uint32_t credit = 0;
   std::uint32_t taken = 0;
   std::uint64_t segment = 0;  ///< The sender's shared memory, if the asker can read it in place.
+  Standing standing;
 
-  auto fields() { return std::tie(exchange, weight, start, credit, taken, segment); }
+  auto fields() { return std::tie(exchange, weight, start, credit, taken, segment, standing); }
 };
 
 /// One shard, with its bytes in the next frame, or several that are ready in shared memory.

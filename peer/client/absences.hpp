@@ -1,6 +1,7 @@
 #pragma once
 
 #include <gossip/gossip.hpp>
+#include <map>
 #include <set>
 
 #include "peer/client/settings.hpp"
@@ -16,7 +17,8 @@ class Absences {
 
  private:
   const Settings& settings_;
-  std::set<Rank> missing_;
+  std::set<Rank> missing_;  ///< Those that we have said are.
+  std::map<Rank, Clock::time_point> quiet_until_;
   std::uint64_t rounds_alone_ = 0;
   Clock::time_point last_warning_;
 };

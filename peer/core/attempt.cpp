@@ -7,10 +7,7 @@
 namespace gossip::core {
 namespace {
 
-/// A peer that finished more rounds than this before the last has a stale model. What it had learnt
-/// has reached the others by gossip, and its old weights would only drag the result back.
-constexpr std::uint64_t stale_rounds = 16;
-
+// What a peer that finished long before the last had learnt has reached the others by gossip.
 std::vector<Rank> contributors_among(const State& state, std::vector<Rank> attendees) {
   const auto next_round = [&](Rank peer) {
     return (peer == state.self ? state.status : state.members[peer].status).next_round;

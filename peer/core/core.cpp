@@ -75,6 +75,7 @@ void Core::on(const TrainerCame& event) {
   state_.layout = event.attach.layout;
   state_.map = ShardMap(state_.layout);
   state_.inbox = Inbox();
+  state_.attendance = Attendance();
   state_.concluded.reset();
   state_.status.layout_digest = digest_of(state_.layout);
   state_.status.segment = event.segment;

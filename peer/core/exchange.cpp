@@ -24,7 +24,11 @@ bool is_weight(double value) { return value >= 0 && value <= 1; }
 }  // namespace
 
 Exchange::Exchange(State& state, ExchangeId id, Legs legs)
-    : state_(state), id_(id), serial_(++state.exchanges_begun), legs_(std::move(legs)) {
+    : state_(state),
+      id_(id),
+      serial_(++state.exchanges_begun),
+      standing_(state.attendance.standing()),
+      legs_(std::move(legs)) {
   for (auto& [peer, leg] : legs_) {
     Member& member = state_.members[peer];
     leg.last_progress = state_.now;
@@ -68,6 +72,8 @@ void Exchange::on_request(Rank from, const Request& request) {
   }
   if (!leg.joined || request.taken > leg.out.taken) leg.last_progress = state_.now;
   leg.joined = true;
+  leg.joined_at = std::min(leg.joined_at, state_.now);
+  leg.standing = request.standing;
   // Peers whose views of the group differ may disagree. The smaller weight is safe for both.
   leg.weight = std::min(leg.weight, request.weight);
   leg.out.start = request.start;
@@ -102,7 +108,12 @@ void Exchange::on_shards(Rank from, const Shards& shards, std::size_t payload_by
     state_.effects.emplace_back(Store{slot_offset(state_.map.bytes, *slot)});
   }
   state_.inbox.deliver({serial_, from, range.count, slot});
-  state_.tell(Arrived{id_.purpose, from, range, leg.weight, slot});
+  state_.tell(Arrived{id_.purpose, from, range, weight_to_apply(leg), slot});
+}
+
+double Exchange::weight_to_apply(const Leg& leg) const {
+  if (is_stale(leg.standing, standing_)) return 0;
+  return is_stale(standing_, leg.standing) ? 1.0 / static_cast<double>(legs_.size()) : leg.weight;
 }
 
 void Exchange::on_taken(const Inbox::Delivery& delivery) {
@@ -119,7 +130,7 @@ void Exchange::advance() {
     if (leg.dropped) continue;
     if (std::exchange(leg.in.news, false)) {
       state_.send(peer, Request{id_, leg.weight, leg.in.start, leg.in.granted, leg.in.taken,
-                                leg.in.segment});
+                                leg.in.segment, standing_});
     }
     send_shards(peer, leg);
   }

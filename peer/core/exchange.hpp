@@ -20,6 +20,8 @@ struct Leg {
 
   bool joined = false;  ///< The peer has shown that it is in this exchange.
   bool dropped = false;
+  Time joined_at = never;
+  Standing standing;  ///< The peer's.
   Time last_progress{};
 
   /// These count shards in the order of travel, which begins at `start` and wraps around.
@@ -78,12 +80,14 @@ class Exchange {
  private:
   [[nodiscard]] std::uint32_t credit_limit() const;
   [[nodiscard]] std::uint32_t credit_for(const Leg& leg) const;
+  [[nodiscard]] double weight_to_apply(const Leg& leg) const;
   void grant_credit();
   void send_shards(Rank peer, Leg& leg);
 
   State& state_;
   ExchangeId id_;
   std::uint64_t serial_;
+  Standing standing_;
   Legs legs_;
 };
 

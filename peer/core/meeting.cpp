@@ -95,6 +95,7 @@ void Meeting::conclude(const Attempt& attempt) {
     }
   }
   state_.status.next_round = std::max(state_.status.next_round, attempt.first_round());
+  state_.attendance = Attendance();
   state_.concluded = state_.status;
   state_.tell(std::move(met));
 }

@@ -5,12 +5,24 @@
 
 namespace gossip::core {
 
-Round::Round(State& state, bool urgent) : state_(state), urgent_(urgent), begun_(state.now) {
+namespace {
+
+/// In overlapped mode, neighbours that come late may cost us one `patience`, and after that one
+/// part in this many of our time. That rides out jitter, and a slow peer cannot set our pace.
+constexpr int forgiveness = 32;
+
+}  // namespace
+
+Round::Round(State& state, bool urgent) : state_(state), overlapped_(!urgent), begun_(state.now) {
+  const Time forgiven = state_.attendance.begin_round(state_.now) / forgiveness;
+  state_.waited -= std::min(state_.waited, forgiven);
+  if (urgent) hurry();
   open_next();
 }
 
 void Round::open_next() {
   const std::uint64_t round = state_.status.next_round++;
+  state_.attendance.take_number(round);
   // A peer that has left still counts in the rounds that it took part in. Otherwise slower peers
   // would work out a different graph for them than their neighbours did.
   const std::vector<Rank> group = state_.us_and([&](const Member& member) {
@@ -38,11 +50,12 @@ void Round::publish(std::uint32_t count) {
 void Round::cancel() { exchange_->decline_all(state_.status.next_round); }
 
 Time Round::deadline_of(Rank peer, const Leg& leg) const {
-  if (!urgent_ || !leg.open()) return never;
+  if (!urgent() || !leg.open()) return never;
   if (leg.joined) return std::max(leg.last_progress, last_published_) + state_.config.patience;
   const Member& member = state_.members[peer];
-  const bool awaited = !member.lagging || member.promised_round == number();
-  return awaited ? begun_ + state_.config.patience : begun_;
+  if (member.lagging && member.promised_round != number()) return begun_;
+  const Time from = overlapped_ ? std::min(begun_, waiting_since_ - state_.waited) : begun_;
+  return from + state_.config.patience;
 }
 
 Time Round::deadline() const {
@@ -77,17 +90,23 @@ bool Round::advance() {
   return true;
 }
 
+void Round::settle_with(Member& member, const Leg& leg) {
+  if (!leg.joined) return;
+  const bool whole = leg.in.arrived == leg.receive.count;
+  if (whole && leg.standing.absence == 0) state_.attendance.caught_up();
+  // Only a swap that got somewhere moves the start: a late shard is slow to come in a blocking
+  // round, and asking for it first again and again would starve them all.
+  const bool partial = leg.in.arrived > 0 && !whole;
+  member.resume_at = partial ? (leg.in.start + leg.in.arrived) % leg.receive.count : 0;
+}
+
 void Round::report() {
   RoundEnded ended{.round = number()};
   std::set<Rank> missed;
+  Time last_came{};
   for (const auto& [peer, leg] : exchange_->legs()) {
-    // Only a swap that got somewhere moves the start: a late shard is slow to come in a blocking
-    // round, and asking for it first again and again would starve them all.
-    const bool partial = leg.in.arrived > 0 && leg.in.arrived < leg.receive.count;
-    if (leg.joined) {
-      state_.members[peer].resume_at =
-          partial ? (leg.in.start + leg.in.arrived) % leg.receive.count : 0;
-    }
+    last_came = std::max(last_came, std::min(leg.joined_at, state_.now));
+    settle_with(state_.members[peer], leg);
     if (leg.in.arrived == leg.receive.count) {
       ended.mixed_with.push_back(peer);
     } else {
@@ -101,6 +120,7 @@ void Round::report() {
       ++state_.counters.swaps_missed;
     }
   }
+  if (overlapped_ && last_came > waiting_since_) state_.waited += last_came - waiting_since_;
   // The graph closes around peers that are gone, but the trainer should still hear of them.
   const std::vector<Rank> everyone = state_.us_and([](const Member&) { return true; });
   for (const Neighbour& planned :

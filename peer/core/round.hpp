@@ -12,11 +12,11 @@ class Round {
   Round(State& state, bool urgent);
 
   [[nodiscard]] std::uint64_t number() const { return exchange_->id().number; }
-  [[nodiscard]] bool urgent() const { return urgent_; }
+  [[nodiscard]] bool urgent() const { return waiting_since_ != never; }
   Exchange& exchange() { return *exchange_; }
 
   void publish(std::uint32_t count);
-  void hurry() { urgent_ = true; }
+  void hurry() { waiting_since_ = std::min(waiting_since_, state_.now); }
   /// A neighbour has declined this round because it is in a later one.
   void fall_behind() { behind_ = true; }
   void cancel();
@@ -27,13 +27,15 @@ class Round {
 
  private:
   void open_next();
+  void settle_with(Member& member, const Leg& leg);
   void report();
   [[nodiscard]] Time deadline_of(Rank peer, const Leg& leg) const;
 
   State& state_;
-  bool urgent_;
+  bool overlapped_;
   bool behind_ = false;
   Time begun_;
+  Time waiting_since_ = never;
   Time last_published_{};
   std::unique_ptr<Exchange> exchange_;
 };

@@ -6,6 +6,7 @@
 
 #include "peer/core/inbox.hpp"
 #include "peer/core/member.hpp"
+#include "peer/core/staleness.hpp"
 #include "topology/config.hpp"
 
 namespace gossip::core {
@@ -80,6 +81,8 @@ struct State {
   ShardMap map;
   std::uint32_t published = 0;
   Inbox inbox;
+  Attendance attendance;
+  Time waited{};  ///< For neighbours to come to overlapped rounds, less what is forgiven.
 };
 
 }  // namespace gossip::core

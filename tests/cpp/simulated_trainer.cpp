@@ -6,10 +6,10 @@ namespace gossip::simulation {
 
 Layout Trainer::layout() const { return {{"w", "float32", {model.size(), max_shard_bytes / 4}}}; }
 
-Command Trainer::begin_round() {
+Command Trainer::begin_round(bool urgent) {
   snapshot = model;
   times_mixed.assign(model.size(), 0);
-  return BeginRound{static_cast<std::uint32_t>(model.size()), true};
+  return BeginRound{static_cast<std::uint32_t>(model.size()), urgent};
 }
 
 std::optional<Command> Trainer::take(const Notice& notice, const std::vector<double>* source) {

@@ -11,7 +11,7 @@ struct Trainer {
   explicit Trainer(std::size_t shards) : model(shards), snapshot(shards) {}
 
   [[nodiscard]] Layout layout() const;
-  Command begin_round();
+  Command begin_round(bool urgent = true);
 
   /// `source` is the snapshot of the peer that an Arrived refers to. Returns the reply, if any.
   std::optional<Command> take(const Notice& notice, const std::vector<double>* source);

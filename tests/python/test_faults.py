@@ -62,6 +62,8 @@ def test_a_silent_neighbour_is_left_out_and_named(make_cluster, same_host, freez
 
 def fall_behind(worker):
     peer, values = join(worker)
+    peer.average()
+    values[:] = worker.rank
     if worker.rank == 0:
         reports = [peer.step() for _ in range(50)]
         assert {tuple(report.missed) for report in reports if report} == {(1,)}
@@ -74,11 +76,13 @@ def fall_behind(worker):
 
 
 @pytest.mark.parametrize("mode", ["blocking", "overlapped"])
-def test_a_peer_that_fell_behind_joins_the_current_round(make_cluster, mode):
-    ahead, behind = make_cluster(2, patience="500ms", every=1, mode=mode).run(fall_behind)
+def test_a_peer_that_fell_far_behind_joins_the_current_round_and_takes_its_model(
+    make_cluster, mode
+):
+    ahead, behind = make_cluster(2, patience="3s", every=1, mode=mode).run(fall_behind)
     assert ahead == behind
     assert ahead[0] >= 49
-    assert ahead[1] == 0.5
+    assert ahead[1] == 0
 
 
 def die_in_a_round(worker, with_daemon):

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <algorithm>
+
+#include "peer/core/events.hpp"
+
+// A model is stale when the group has trained on for long without it. Mixed in as an equal, it
+// would pull the others back, so its owner takes their model instead and gives nothing.
+
+namespace gossip::core {
+
+inline constexpr std::uint64_t stale_rounds = 16;
+
+/// Keeps track of how regularly our own trainer has come to its rounds.
+class Attendance {
+ public:
+  /// Returns the time since the previous round began.
+  Time begin_round(Time now) {
+    pace_ = now - previous_.value_or(now);
+    previous_ = now;
+    longest_pause_ = std::max(longest_pause_, pace_);
+    return pace_;
+  }
+
+  /// Called for each number that a round takes.
+  void take_number(std::uint64_t round) {
+    skipped_ += round - next_.value_or(round);
+    next_ = round + 1;
+  }
+
+  /// We have mixed with a neighbour that was there all along.
+  void caught_up() {
+    skipped_ = 0;
+    longest_pause_ = {};
+  }
+
+  [[nodiscard]] Standing standing() const {
+    const auto count = [](Time time) { return static_cast<std::uint64_t>(time.count()); };
+    return {.absence = skipped_ > stale_rounds ? count(longest_pause_) : 0, .pace = count(pace_)};
+  }
+
+ private:
+  std::optional<Time> previous_;
+  std::optional<std::uint64_t> next_;
+  std::uint64_t skipped_ = 0;
+  Time longest_pause_{};
+  Time pace_{};
+};
+
+/// Skipped rounds alone do not tell: when a partition heals, the side that counted more slowly
+/// skips many, and has trained all the while. Both peers of a swap come to the same answer.
+constexpr bool is_stale(const Standing& peer, const Standing& neighbour) {
+  return neighbour.absence == 0 && peer.absence / stale_rounds > neighbour.pace;
+}
+
+}  // namespace gossip::core
