@@ -58,8 +58,7 @@ struct Pass {
   const std::byte* theirs = nullptr;
   std::size_t theirs_offset = 0;  ///< The snapshot offset of the first byte of `theirs`.
   double weight = 0;
-  bool late =
-      false;  ///< The tensors will have changed by the time that this correction is applied.
+  bool late = false;       ///< The tensors will change before this correction is applied.
   std::uint32_t seed = 0;  ///< For stochastic rounding.
   Tally* tally = nullptr;
   bool bypass_cache = false;  ///< A hint for writing the snapshot.

@@ -70,9 +70,8 @@ void Exchange::on_request(Rank from, const Request& request) {
     ++state_.counters.dropped_messages;
     return;
   }
-  if (!leg.joined || request.taken > leg.out.taken) leg.last_progress = state_.now;
-  leg.joined = true;
-  leg.joined_at = std::min(leg.joined_at, state_.now);
+  if (!leg.joined() || request.taken > leg.out.taken) leg.last_progress = state_.now;
+  leg.join(state_.now);
   leg.standing = request.standing;
   // Peers whose views of the group differ may disagree. The smaller weight is safe for both.
   leg.weight = std::min(leg.weight, request.weight);
@@ -97,7 +96,7 @@ void Exchange::on_shards(Rank from, const Shards& shards, std::size_t payload_by
     ++state_.counters.dropped_messages;
     return;
   }
-  leg.joined = true;
+  leg.join(state_.now);
   leg.last_progress = state_.now;
   leg.weight = std::min(leg.weight, shards.weight);
   leg.in.arrived += range.count;
@@ -148,7 +147,7 @@ std::uint32_t Exchange::credit_limit() const {
 // A leg's share of the inbox is capped, so that a silent neighbour cannot keep slots from the rest.
 std::uint32_t Exchange::credit_for(const Leg& leg) const {
   if (leg.in.segment != 0) return leg.receive.count;
-  const bool present = leg.joined || id_.purpose != Purpose::round;
+  const bool present = leg.joined() || id_.purpose != Purpose::round;
   const auto share = static_cast<std::uint32_t>(inbox_slots / legs_.size());
   return std::min(leg.receive.count, leg.in.taken + std::clamp(share, present ? 1U : 0U, window));
 }

@@ -18,9 +18,8 @@ struct Leg {
   ShardRange receive;
   double weight = 0;
 
-  bool joined = false;  ///< The peer has shown that it is in this exchange.
+  Time joined_at = never;  ///< When the peer showed that it is in this exchange.
   bool dropped = false;
-  Time joined_at = never;
   Standing standing;  ///< The peer's.
   Time last_progress{};
 
@@ -42,6 +41,8 @@ struct Leg {
     bool in_place = false;
   } out;
 
+  void join(Time now) { joined_at = std::min(joined_at, now); }
+  [[nodiscard]] bool joined() const { return joined_at != never; }
   [[nodiscard]] bool complete() const {
     return in.taken == receive.count && out.taken == send.count;
   }

@@ -51,7 +51,7 @@ void Round::cancel() { exchange_->decline_all(state_.status.next_round); }
 
 Time Round::deadline_of(Rank peer, const Leg& leg) const {
   if (!urgent() || !leg.open()) return never;
-  if (leg.joined) return std::max(leg.last_progress, last_published_) + state_.config.patience;
+  if (leg.joined()) return std::max(leg.last_progress, last_published_) + state_.config.patience;
   const Member& member = state_.members[peer];
   if (member.lagging && member.promised_round != number()) return begun_;
   const Time from = overlapped_ ? std::min(begun_, waiting_since_ - state_.waited) : begun_;
@@ -68,8 +68,9 @@ Time Round::deadline() const {
 
 bool Round::advance() {
   // Our snapshot serves just as well for the round that the group is in.
-  if (std::exchange(behind_, false) &&
-      std::ranges::none_of(exchange_->legs(), [](const auto& leg) { return leg.second.joined; })) {
+  if (std::exchange(behind_, false) && std::ranges::none_of(exchange_->legs(), [](const auto& leg) {
+        return leg.second.joined();
+      })) {
     cancel();
     open_next();
   }
@@ -80,7 +81,7 @@ bool Round::advance() {
     } else if (deadline_of(peer, leg) <= state_.now) {
       member.lagging = true;
       exchange_->decline(peer, state_.status.next_round);
-    } else if (leg.joined && !leg.dropped) {
+    } else if (leg.joined() && !leg.dropped) {
       member.lagging = false;
     }
   }
@@ -91,7 +92,7 @@ bool Round::advance() {
 }
 
 void Round::settle_with(Member& member, const Leg& leg) {
-  if (!leg.joined) return;
+  if (!leg.joined()) return;
   const bool whole = leg.in.arrived == leg.receive.count;
   if (whole && leg.standing.absence == 0) state_.attendance.caught_up();
   // Only a swap that got somewhere moves the start: a late shard is slow to come in a blocking
