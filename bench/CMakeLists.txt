@@ -1,2 +1,5 @@
 add_executable(bench_average average.cpp)
 target_link_libraries(bench_average PRIVATE gossip)
+
+add_executable(bench_kernels kernels.cpp)
+target_link_libraries(bench_kernels PRIVATE gossip_gpu gossip_proto)

@@ -1,7 +1,7 @@
-"""One process of one contender in the benchmark. `average.py` starts these in pairs.
+"""One process of one contender in the benchmark. `pairs.py` starts them.
 
-Each contender averages the same tensors between two processes. Rank 0 and rank 1 each write their
-median time for every model, in milliseconds, to a file.
+Each contender averages the same tensors between two processes, on the GPU if there is one. Rank 0
+and rank 1 each write their median time for every model, in milliseconds, to a file.
 """
 
 import json
@@ -119,6 +119,21 @@ def gloo_overlapped(tensors: Tensors) -> Iterator[Average]:
     finish_swap()
 
 
+@contextmanager
+def tensor_by_tensor(tensors: Tensors) -> Iterator[Average]:
+    """The loop that people write by hand for a model on a GPU."""
+
+    def average() -> None:
+        for tensor in tensors:
+            ours = tensor.cpu()
+            theirs = torch.empty_like(ours)
+            for request in start_gloo_swap(ours, theirs):
+                request.wait()
+            tensor.lerp_(theirs.to(tensor.device), 0.5)
+
+    yield average
+
+
 def mpi_swap(tensors: Tensors) -> AbstractContextManager[Average]:
     from mpi4py import MPI  # Importing it starts MPI, which only works under mpirun.
 
@@ -140,21 +155,51 @@ METHODS: dict[str, Callable[[Tensors], AbstractContextManager[Average]]] = {
     "gloo_all_reduce": gloo_all_reduce,
     "gloo_swap": gloo_swap,
     "gloo_overlapped": gloo_overlapped,
+    "tensor_by_tensor": tensor_by_tensor,
     "mpi_swap": mpi_swap,
 }
 
 
-def median_milliseconds(average: Average, size: int, overlapped: bool) -> float:
-    warm_up, repeats = 3, max(11, min(200, 2**28 // size))
+def thread_seconds(average: Average) -> float:
+    started = time.perf_counter()
+    average()
+    return time.perf_counter() - started
+
+
+def seconds_until_done(average: Average) -> float:
+    def average_and_wait() -> None:
+        average()
+        if torch.cuda.is_available():
+            torch.cuda.current_stream().synchronize()
+
+    return thread_seconds(average_and_wait)
+
+
+def stream_seconds(average: Average) -> float:
+    before, after = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    torch.cuda._sleep(10**6)  # A training stream is busy, which hides the time to launch.
+    before.record()
+    average()
+    after.record()
+    after.synchronize()
+    return float(before.elapsed_time(after)) / 1000
+
+
+CLOCKS = {"blocking": seconds_until_done, "overlapped": thread_seconds, "stream": stream_seconds}
+
+
+def median_milliseconds(average: Average, size: int, pace: str) -> float:
+    on_gpu = torch.cuda.is_available()
+    warm_up, repeats = 3, max(5 if size > 2**29 else 11, min(200, 2**28 // size))
     times = []
     for _ in range(warm_up + repeats):
-        if overlapped:
+        if pace != "blocking":
             # Stands in for the steps between rounds, which on a GPU leave the processor free.
-            time.sleep(0.003 + size / 200e6)
+            time.sleep(0.003 + size / (4e9 if on_gpu else 200e6))
             dist.barrier()
-        started = time.perf_counter()
-        average()
-        times.append(time.perf_counter() - started)
+            if on_gpu:  # The two share one GPU, and must not time each other's kernels.
+                time.sleep(dist.get_rank() * (0.002 + size / 1e11))
+        times.append(CLOCKS[pace](average))
     return 1000 * statistics.median(times[warm_up:])
 
 
@@ -162,12 +207,13 @@ def main(method: str, pace: str, folder: str, *models: str) -> None:
     rank = int(os.environ.get("OMPI_COMM_WORLD_RANK") or os.environ["GOSSIP_RANK"])
     torch.set_num_threads(1)
     dist.init_process_group("gloo", init_method=f"file://{folder}/store", rank=rank, world_size=2)
+    device = "cuda" if torch.cuda.is_available() else "cpu"
     results = {}
     for model in models:
-        tensors = MODELS[model]()
+        tensors = [tensor.to(device) for tensor in MODELS[model]()]
         size = sum(tensor.nbytes for tensor in tensors)
         with METHODS[method](tensors) as average:
-            results[model] = median_milliseconds(average, size, pace == "overlapped")
+            results[model] = median_milliseconds(average, size, pace)
     Path(folder, f"{rank}.json").write_text(json.dumps(results))
     dist.destroy_process_group()
 

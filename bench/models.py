@@ -5,7 +5,7 @@ from functools import partial
 
 import torch
 
-KIB, MIB = 2**10, 2**20
+KIB, MIB, GIB = 2**10, 2**20, 2**30
 
 
 def flat(size: int, dtype: torch.dtype = torch.float32) -> list[torch.Tensor]:
@@ -32,4 +32,5 @@ MODELS: dict[str, Callable[[], list[torch.Tensor]]] = {
     "ResNet-50": resnet50,
     "100 MiB bf16": partial(flat, 100 * MIB, torch.bfloat16),
     "100 MiB fp16": partial(flat, 100 * MIB, torch.float16),
+    "1 GiB": partial(flat, GIB),
 }
