@@ -6,6 +6,7 @@
 #include <chrono>
 #include <random>
 
+#include "base/hash.hpp"
 #include "gpu/mixer.hpp"
 #include "proto/layout.hpp"
 
@@ -36,20 +37,24 @@ std::vector<Model> models_of(std::size_t bytes) {
   return models;
 }
 
-/// Device memory that holds a model's tensors, and buffers of its size, all filled with noise.
+/// Buffers on the device and the host, all filled with noise, and a model that lies in one.
 class Bench {
  public:
-  Bench(Device& device, const Model& model)
-      : device_(device), map_(model.layout), host_(open_cpu()->allocate(map_.bytes)) {
+  Bench(Device& device, std::size_t bytes) : device_(device), host_(open_cpu()->allocate(bytes)) {
     // Every 16 bits have a clear top exponent bit, which makes finite numbers of any type.
-    std::mt19937_64 random(2);
-    std::generate_n(reinterpret_cast<std::uint64_t*>(host_.get()), map_.bytes / 8,
-                    [&] { return (random() & 0x83ff83ff83ff83ffU) | 0x3c003c003c003c00U; });
-    pin_ = device_.pin({host_.get(), map_.bytes});
+    std::uint64_t drawn = 0;
     for (Memory* buffer : {&tensors_, &snapshot_, &theirs_}) {
-      *buffer = upload(std::span(host_.get(), map_.bytes));
-      std::rotate(host_.get(), host_.get() + 64, host_.get() + map_.bytes);
+      std::generate_n(reinterpret_cast<std::uint64_t*>(host_.get()), bytes / 8, [&] {
+        return (scramble(++drawn) & 0x83ff83ff83ff83ffU) | 0x3c003c003c003c00U;
+      });
+      *buffer = upload(std::span(host_.get(), bytes));
     }
+    pin_ = device_.pin({host_.get(), bytes});
+  }
+
+  void choose(const Model& model) {
+    map_ = ShardMap(model.layout);
+    views_.clear();
     for (std::size_t index = 0; index < model.layout.size(); ++index) {
       views_.push_back(view_of(model, index));
     }
@@ -81,11 +86,11 @@ class Bench {
     Mixer mixer(device_, views_, map_.shards, {host_.get(), map_.bytes}, 1);
     const double out = seconds([&] {
       mixer.begin(Mixer::Pace::overlapped);
-      while (!mixer.all_published()) mixer.publish(mixer.published() + 8);
+      while (!mixer.all_published()) mixer.publish(mixer.published() + 1);
     });
     const double in = seconds([&] {
-      for (std::uint32_t first = 0; first < map_.all().count; first += 16) {
-        mixer.mix({first, std::min(16U, map_.all().count - first)},
+      for (std::uint32_t first = 0; first < map_.all().count; first += 64) {
+        mixer.mix({first, std::min(64U, map_.all().count - first)},
                   host_.get() + map_.shards[first].offset, 0.5);
         mixer.release();
       }
@@ -130,7 +135,7 @@ class Bench {
   /// The median of five trials. Each enqueues several runs, which hides the cost of waking up.
   template <class Work>
   double seconds(Work work) {
-    const int runs = device_.is_host() ? 1 : 8;
+    const int runs = device_.is_host() ? 1 : 4;
     std::array<double, 5> trials{};
     for (double& trial : trials) {
       const auto started = std::chrono::steady_clock::now();
@@ -155,10 +160,11 @@ class Bench {
 bool meets_targets(Device& device) {
   fmt::print("| % of a plain copy's speed | snapshot | apply and snapshot | fold | to the host | "
              "from the host |\n|---|--:|--:|--:|--:|--:|\n");
-  const std::vector<Model> models = models_of(device.is_host() ? 64U << 20U : 1U << 30U);
+  const std::size_t bytes = device.is_host() ? 64U << 20U : 1U << 30U;
+  Bench bench(device, bytes + (bytes / 8));
   double slowest = 1;
-  for (const Model& model : models) {
-    Bench bench(device, model);
+  for (const Model& model : models_of(bytes)) {
+    bench.choose(model);
     const auto [out, in] = bench.staging_speed();
     std::array speeds{bench.pass_speed(Operation::snapshot, 2),
                       bench.pass_speed(Operation::apply_and_snapshot, 4),
@@ -167,9 +173,8 @@ bool meets_targets(Device& device) {
     for (double& speed : speeds) speed *= 100;
     fmt::print("| {} | {:.0f} |\n", model.name, fmt::join(speeds, " | "));
   }
-  Bench flat(device, models.front());
   fmt::print("\nA plain copy moves {:.0f} GB/s on the device and {:.0f} GB/s to the host.\n",
-             flat.gigabytes_a_second(false), flat.gigabytes_a_second(true));
+             bench.gigabytes_a_second(false), bench.gigabytes_a_second(true));
   if (device.is_host()) return true;
   fmt::print("Row-major tensors: {:.0f}% at least; target {:.0f}%: {}\n", 100 * slowest,
              100 * target, slowest < target ? "MISSED" : "met");

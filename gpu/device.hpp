@@ -15,6 +15,15 @@ enum class Queue : std::uint8_t {
   inbound,   ///< Copies from the host, and the work on them.
 };
 
+/// A point in a queue: all that was enqueued before it.
+struct Mark {
+  Queue queue = Queue::outbound;
+  std::uint64_t number = 0;
+};
+
+/// Waking up takes about as long as copying 4 MiB, and spinning takes a core.
+enum class Waiting : std::uint8_t { sleep, spin };
+
 /// Device memory, or pinned host memory, until it is destroyed. The device must outlive it.
 using Memory = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;
 
@@ -38,8 +47,10 @@ class Device {
 
   /// What is enqueued on `then` from now on waits for what is on `first` now. Does not block.
   virtual void order(Queue first, Queue then) = 0;
-  /// Blocks until a side queue is empty.
-  virtual void drain(Queue queue) = 0;
+  virtual Mark mark(Queue queue) = 0;
+  virtual void wait(Mark mark, Waiting how) = 0;
+
+  void drain(Queue queue, Waiting how = Waiting::sleep) { wait(mark(queue), how); }
 };
 
 enum class Instructions : std::uint8_t { baseline, best };

@@ -9,7 +9,12 @@
 namespace gossip::gpu {
 namespace {
 
-constexpr std::uint32_t landing_shards = 8;
+constexpr std::uint32_t landing_shards = 16;
+
+/// Copies to the host are this long, and this far ahead of what has been asked for. That keeps the
+/// link busy, and a copy of the trainer's own never queues behind the whole model.
+constexpr std::uint32_t departure_shards = 8;
+constexpr std::uint32_t shards_ahead = 24;
 
 /// More than this will have left the processor's cache before anyone reads it.
 constexpr std::uint32_t cache_shards = 8;
@@ -110,7 +115,8 @@ void Mixer::touch_tensors(ShardRange range, std::optional<Operation> plain, Oper
 
 void Mixer::begin(Pace pace) {
   pace_ = pace;
-  published_ = 0;
+  published_ = departed_ = 0;
+  departures_.clear();
   ++rounds_;
   // The host can wait for `publish`, so that the first shards travel while it copies the rest.
   if (device_.is_host() && pace == Pace::blocking) return;
@@ -121,15 +127,27 @@ void Mixer::begin(Pace pace) {
 void Mixer::publish(std::uint32_t count) {
   count = std::min(count, all().count);
   if (count <= published_) return;
-  const ShardRange range{published_, count - published_};
   if (device_.is_host()) {
-    touch_tensors(range, Operation::snapshot, Operation::apply_and_snapshot);
-  } else {
+    touch_tensors({published_, count - published_}, Operation::snapshot,
+                  Operation::apply_and_snapshot);
+    published_ = count;
+    return;
+  }
+  for (; published_ < count; departures_.pop_front()) {
+    depart(std::min(published_ + departure_shards + shards_ahead, all().count));
+    device_.wait(departures_.front().mark, waiting());
+    published_ = departures_.front().end;
+  }
+}
+
+void Mixer::depart(std::uint32_t count) {
+  while (departed_ < count) {
+    const ShardRange range{departed_, std::min(departure_shards, all().count - departed_)};
     const std::size_t offset = shards_[range.first].offset;
     device_.copy(Queue::outbound, outbox_.data() + offset, snapshot_ + offset, bytes_in(range));
-    device_.drain(Queue::outbound);
+    departed_ = range.end();
+    departures_.push_back({departed_, device_.mark(Queue::outbound)});
   }
-  published_ = count;
 }
 
 void Mixer::mix(ShardRange range, const std::byte* theirs, double weight) {
@@ -154,7 +172,7 @@ void Mixer::mix(ShardRange range, const std::byte* theirs, double weight) {
   }
 }
 
-void Mixer::release() { device_.drain(Queue::inbound); }
+void Mixer::release() { device_.drain(Queue::inbound, waiting()); }
 
 std::optional<double> Mixer::end() {
   if (!std::exchange(mixed_, false)) return std::nullopt;
@@ -162,7 +180,7 @@ std::optional<double> Mixer::end() {
   const Tally zero;
   device_.copy(Queue::inbound, &tally, tally_.get(), sizeof tally);
   device_.copy(Queue::inbound, tally_.get(), &zero, sizeof zero);
-  device_.drain(Queue::inbound);
+  release();
   if (!std::isfinite(tally.difference + tally.own)) return std::nullopt;
   return tally.difference == 0 ? 0 : std::sqrt(tally.difference / tally.own);
 }

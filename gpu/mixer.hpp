@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <optional>
 
 #include "gpu/device.hpp"
@@ -49,6 +50,12 @@ class Mixer {
   void adopt();
 
  private:
+  /// A copy to the outbox that is under way.
+  struct Departure {
+    std::uint32_t end = 0;
+    Mark mark;
+  };
+
   template <class Element>
   Memory upload(const std::vector<Element>& table);
   template <class Action>
@@ -57,6 +64,10 @@ class Mixer {
   [[nodiscard]] std::size_t bytes_in(ShardRange range) const;
   [[nodiscard]] ShardRange all() const { return {0, static_cast<std::uint32_t>(shards_.size())}; }
   void touch_tensors(ShardRange range, std::optional<Operation> plain, Operation corrected);
+  void depart(std::uint32_t count);
+  [[nodiscard]] Waiting waiting() const {
+    return pace_ == Pace::blocking ? Waiting::spin : Waiting::sleep;
+  }
 
   Device& device_;
   std::vector<Shard> shards_;
@@ -75,6 +86,8 @@ class Mixer {
 
   Pace pace_ = Pace::blocking;
   std::uint32_t published_ = 0;
+  std::uint32_t departed_ = 0;
+  std::deque<Departure> departures_;
   std::vector<bool> corrected_;  ///< The shards with a pending correction.
   bool mixed_ = false;
   std::uint64_t rounds_ = 0;

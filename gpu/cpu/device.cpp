@@ -54,7 +54,8 @@ class CpuDevice final : public Device {
   }
 
   void order(Queue /*first*/, Queue /*then*/) override {}
-  void drain(Queue /*queue*/) override {}
+  Mark mark(Queue queue) override { return {queue}; }
+  void wait(Mark /*mark*/, Waiting /*how*/) override {}
 
  private:
   Instructions instructions_;

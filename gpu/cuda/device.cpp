@@ -7,6 +7,7 @@
 
 #include <array>
 #include <stdexcept>
+#include <thread>
 
 #include "gpu/cuda/kernels.hpp"
 
@@ -88,8 +89,11 @@ class CudaDevice final : public Device {
   explicit CudaDevice(int index)
       : index_(index),
         outbound_(make_side_stream(index)),
-        inbound_(make_side_stream(index)),
-        events_{make_event(index), make_event(index), make_event(index)} {}
+        inbound_(make_side_stream(index)) {
+    for (Markers& markers : markers_) {
+      for (Event& event : markers.events) event = make_event(index);
+    }
+  }
 
   [[nodiscard]] bool is_host() const override { return false; }
 
@@ -121,32 +125,52 @@ class CudaDevice final : public Device {
 
   void order(Queue first, Queue then) override {
     const CurrentDevice current(index_);
-    check(cudaStreamWaitEvent(stream_of(then), mark(first), 0), "order two streams");
+    check(cudaStreamWaitEvent(stream_of(then), event_of(mark(first)), 0), "order two streams");
   }
 
-  void drain(Queue queue) override {
+  Mark mark(Queue queue) override {
     const CurrentDevice current(index_);
-    check(cudaEventSynchronize(mark(queue)), "finish a copy or a kernel");
+    const Mark made{queue, ++markers_.at(static_cast<std::size_t>(queue)).recorded};
+    check(cudaEventRecord(event_of(made), stream_of(queue)), "record an event");
+    return made;
+  }
+
+  void wait(Mark mark, Waiting how) override {
+    const CurrentDevice current(index_);
+    cudaError_t result = cudaEventQuery(event_of(mark));
+    for (; result == cudaErrorNotReady; result = cudaEventQuery(event_of(mark))) {
+      cudaGetLastError();  // Not ready is no error of the next launch's.
+      if (how == Waiting::spin) {
+        std::this_thread::yield();
+      } else {
+        cudaEventSynchronize(event_of(mark));
+      }
+    }
+    check(result, "finish a copy or a kernel");
   }
 
  private:
+  /// Events are reused in turn, so a wait for a very old mark waits for a later one.
+  struct Markers {
+    std::array<Event, 8> events;
+    std::uint64_t recorded = 0;
+  };
+
   [[nodiscard]] cudaStream_t stream_of(Queue queue) const {
     if (queue == Queue::caller) return caller_;
     return queue == Queue::outbound ? outbound_.get() : inbound_.get();
   }
 
-  // A wait refers to the record made before it, so one event for each queue can be reused.
-  cudaEvent_t mark(Queue queue) {
-    cudaEvent_t event = events_.at(static_cast<std::size_t>(queue)).get();
-    check(cudaEventRecord(event, stream_of(queue)), "record an event");
-    return event;
+  [[nodiscard]] cudaEvent_t event_of(Mark mark) const {
+    const auto& events = markers_.at(static_cast<std::size_t>(mark.queue)).events;
+    return events.at(mark.number % events.size()).get();
   }
 
   int index_;
   cudaStream_t caller_ = nullptr;
   Stream outbound_;
   Stream inbound_;
-  std::array<Event, 3> events_;
+  std::array<Markers, 3> markers_;
 };
 
 }  // namespace

@@ -127,7 +127,8 @@ void Session::take(const Arrived& arrived) {
   if (in_round_) mixer.publish(arrived.shards.end() + lead);
   ++notices_taken_;
   shards_taken_ += arrived.shards.count;
-  if (shards_taken_ >= lead - 1) report_progress();
+  // Reporting waits for a GPU, which then stands idle until the next shards are enqueued.
+  if (shards_taken_ >= (workspace_.device().is_host() ? lead - 1 : 8 * batch)) report_progress();
 }
 
 void Session::report_progress() {

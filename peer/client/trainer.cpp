@@ -27,7 +27,7 @@ Trainer::Trainer(std::span<const gossip_tensor> tensors, const gossip_options* o
   start();
 }
 
-// The future's destructor waits for the thread, which ends as soon as its connection does.
+// The helper's destructor waits for its round, which ends as soon as its connection does.
 Trainer::~Trainer() {
   if (background_.valid()) session_->hang_up();
 }
@@ -101,7 +101,7 @@ std::optional<Report> Trainer::overlapped_round() {
     return report ? report : report_on(DaemonLost(), std::nullopt);
   }
   session_->open_round(false);
-  background_ = std::async(std::launch::async, [this] {
+  background_ = helper_.run([this] {
     Outcome outcome = session_->converse(round_silence(), carry_on);
     return std::pair(std::move(outcome), workspace_->mixer().end());
   });

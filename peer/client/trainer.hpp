@@ -1,8 +1,7 @@
 #pragma once
 
-#include <future>
-
 #include "peer/client/absences.hpp"
+#include "peer/client/helper_thread.hpp"
 #include "peer/client/session.hpp"
 #include "peer/client/vigil.hpp"
 
@@ -51,6 +50,7 @@ class Trainer {
   /// An overlapped round and the distance that it measured. Until it is collected, its thread has
   /// the session and the workspace.
   std::future<std::pair<Outcome, std::optional<double>>> background_;
+  HelperThread<std::pair<Outcome, std::optional<double>>> helper_;
   std::uint32_t steps_to_round_;
   std::uint64_t latest_round_ = 0;
 };

@@ -60,7 +60,8 @@ class LateDevice final : public Device {
     enqueue(then, [this, first, mark = lines_[first].enqueued()] { run_until(first, mark); });
   }
 
-  void drain(Queue queue) override { run_until(queue, lines_[queue].enqueued()); }
+  Mark mark(Queue queue) override { return {queue, lines_[queue].enqueued()}; }
+  void wait(Mark mark, Waiting /*how*/) override { run_until(mark.queue, mark.number); }
 
  private:
   struct Line {
