@@ -43,6 +43,13 @@ def make_model() -> nn.Module:
     return model
 
 
+def batches_for(rank: int, workers: int, count: int, epochs: int, seed: int) -> list[torch.Tensor]:
+    """One worker's part of each epoch."""
+    shuffler = torch.Generator().manual_seed(seed)
+    orders = (torch.randperm(count, generator=shuffler) for _ in range(epochs))
+    return [batch for order in orders for batch in order[rank::workers].split(BATCH)]
+
+
 @torch.no_grad()
 def accuracy(model: nn.Module, images: torch.Tensor, labels: torch.Tensor) -> float:
     model.eval()
@@ -76,25 +83,22 @@ def main() -> None:
 
     peer = gossipd.torch.attach(model, optimizer)  # gossip
 
-    shuffler = torch.Generator().manual_seed(args.seed)
-    torch.manual_seed(1000 * args.seed + peer.rank)  # gossip: each worker has its own dropout,
-    for epoch in range(1, args.epochs + 1):
-        order = torch.randperm(len(images), generator=shuffler)
-        batches = order[peer.rank :: peer.world_size].split(BATCH)  # and its own part of the data.
-        started = time.monotonic()
-        for step, batch in enumerate(batches, start=1):
-            loss = nn.functional.cross_entropy(model(images[batch]), labels[batch])
-            optimizer.zero_grad()
-            loss.backward()
-            optimizer.step()
-            if step % 160 == 0:
-                distance = peer.last_report and peer.last_report.distance
-                print(
-                    f"epoch {epoch}  step {step}/{len(batches)}  loss {loss.item():.3f}  "
-                    f"{step / (time.monotonic() - started):.0f} steps/s  "
-                    f"distance to neighbour {'-' if distance is None else f'{distance:.2%}'}"
-                )
-        print(f"epoch {epoch}  accuracy {accuracy(model, *test_set):.2f}%")
+    # gossip: each worker has its own dropout and data, and a restarted one skips what is done.
+    torch.manual_seed(1000 * args.seed + peer.rank)
+    batches = batches_for(peer.rank, peer.world_size, len(images), args.epochs, args.seed)
+    started = time.monotonic()
+    for done, batch in enumerate(batches[peer.steps :], start=1):
+        loss = nn.functional.cross_entropy(model(images[batch]), labels[batch])
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        if peer.steps % 200 == 0:
+            distance = peer.last_report and peer.last_report.distance
+            print(
+                f"step {peer.steps}/{len(batches)}  loss {loss.item():.3f}  "
+                f"{done / (time.monotonic() - started):.0f} steps/s  "
+                f"distance to neighbour {'-' if distance is None else f'{distance:.2%}'}"
+            )
 
     peer.finish()  # gossip
 

@@ -37,6 +37,7 @@ struct NativeFormat {
   GOSSIP_ANYWHERE static bool fits(Wide value) {
     return (bits_as<Bits>(value) & Exponent) != Exponent;
   }
+  GOSSIP_ANYWHERE static bool is_finite(Stored value) { return fits(value); }
 };
 
 using Float32 = NativeFormat<float, std::uint32_t, 0x7f800000U>;
@@ -58,6 +59,7 @@ struct BFloat16 {
   }
   /// Whether `narrow` gives a finite number, whatever the dither.
   GOSSIP_ANYWHERE static bool fits(Wide value) { return magnitude_bits(value) <= 0x7f7f0000; }
+  GOSSIP_ANYWHERE static bool is_finite(Stored value) { return (value & 0x7f80U) != 0x7f80U; }
 };
 
 // Subnormal halves are spaced like those just above the smallest normal one, so both directions
@@ -98,6 +100,7 @@ struct Float16 {
     return static_cast<Stored>((body >> 13U) | ((bits_as<std::uint32_t>(value) >> 16U) & 0x8000U));
   }
   GOSSIP_ANYWHERE static bool fits(Wide value) { return magnitude_bits(value) <= 0x477fe000; }
+  GOSSIP_ANYWHERE static bool is_finite(Stored value) { return (value & 0x7c00U) != 0x7c00U; }
 };
 
 /// The values of Float16, kept in floats, for processors that convert a whole vector at once.
@@ -114,6 +117,7 @@ struct WidenedFloat16 {
                           (bits_as<std::uint32_t>(value) & 0x80000000U));
   }
   GOSSIP_ANYWHERE static bool fits(Wide value) { return Float16::fits(value); }
+  GOSSIP_ANYWHERE static bool is_finite(Stored value) { return fits(value); }
 };
 
 /// Rounds to the nearest value, and ties to the even one.

@@ -19,6 +19,10 @@ constexpr std::uint32_t shards_ahead = 24;
 /// More than this will have left the processor's cache before anyone reads it.
 constexpr std::uint32_t cache_shards = 8;
 
+// A snapshot's pass and the mixing are in different queues, so each has a tally of its own.
+constexpr std::size_t of_mixing = 0;
+constexpr std::size_t of_snapshots = 1;
+
 }  // namespace
 
 // On the host the outbox is the snapshot, and neighbours read it until the round ends, so the
@@ -35,7 +39,8 @@ Mixer::Mixer(Device& device, std::vector<TensorView> tensors, std::vector<Shard>
   first_tile_ = tiling.first_tile;
   tiles_ = upload(tiling.tiles);
   axes_ = upload(tiling.axes);
-  tally_ = upload(std::vector<Tally>(1));
+  tallies_ = upload(std::vector<Tally>(2));
+  readings_pin_ = device_.pin(std::as_writable_bytes(std::span(readings_.get(), 1)));
   if (!device_.is_host()) {
     own_snapshot_ = device_.allocate(outbox_.size());
     landing_ = device_.allocate(std::min(outbox_.size(), landing_shards * max_shard_bytes));
@@ -83,6 +88,8 @@ void Mixer::for_each_run(ShardRange range, Action action) {
 Pass Mixer::pass_over(ShardRange run, Operation operation) {
   // Peers in step draw the same dither, so two that hold the same mean round it the same way.
   const auto seed = Digest().add(rounds_).add(static_cast<std::uint64_t>(operation)).value();
+  const bool snapshots =
+      operation == Operation::snapshot || operation == Operation::apply_and_snapshot;
   return {.operation = operation,
           .type = shards_[run.first].type,
           .tiles = reinterpret_cast<const Tile*>(tiles_.get()) + first_tile_[run.first],
@@ -91,7 +98,7 @@ Pass Mixer::pass_over(ShardRange run, Operation operation) {
           .snapshot = snapshot_,
           .correction = correction_,
           .seed = static_cast<std::uint32_t>(seed),
-          .tally = reinterpret_cast<Tally*>(tally_.get()),
+          .tally = tally(snapshots ? of_snapshots : of_mixing),
           .bypass_cache = run.count >= cache_shards};
 }
 
@@ -117,11 +124,15 @@ void Mixer::begin(Pace pace) {
   pace_ = pace;
   published_ = departed_ = 0;
   departures_.clear();
+  non_finite_ = 0;
   ++rounds_;
   // The host can wait for `publish`, so that the first shards travel while it copies the rest.
   if (device_.is_host() && pace == Pace::blocking) return;
-  touch_tensors(all(), Operation::snapshot, Operation::apply_and_snapshot);
-  if (device_.is_host()) published_ = all().count;
+  if (device_.is_host()) {
+    publish(all().count);
+  } else {
+    touch_tensors(all(), Operation::snapshot, Operation::apply_and_snapshot);
+  }
 }
 
 void Mixer::publish(std::uint32_t count) {
@@ -131,13 +142,25 @@ void Mixer::publish(std::uint32_t count) {
     touch_tensors({published_, count - published_}, Operation::snapshot,
                   Operation::apply_and_snapshot);
     published_ = count;
+    non_finite_ += static_cast<std::uint64_t>(std::exchange(*tally(of_snapshots), {}).non_finite);
     return;
   }
+  if (departed_ == 0) read_tally(Queue::outbound, of_snapshots);
   for (; published_ < count; departures_.pop_front()) {
     depart(std::min(published_ + departure_shards + shards_ahead, all().count));
     device_.wait(departures_.front().mark, waiting());
     published_ = departures_.front().end;
   }
+  non_finite_ = static_cast<std::uint64_t>(readings_->latest[of_snapshots].non_finite);
+}
+
+Tally* Mixer::tally(std::size_t which) const {
+  return reinterpret_cast<Tally*>(tallies_.get()) + which;
+}
+
+void Mixer::read_tally(Queue queue, std::size_t which) {
+  device_.copy(queue, &readings_->latest.at(which), tally(which), sizeof(Tally));
+  device_.copy(queue, tally(which), &readings_->zero, sizeof(Tally));
 }
 
 void Mixer::depart(std::uint32_t count) {
@@ -175,12 +198,11 @@ void Mixer::mix(ShardRange range, const std::byte* theirs, double weight) {
 void Mixer::release() { device_.drain(Queue::inbound, waiting()); }
 
 std::optional<double> Mixer::end() {
+  publish(all().count);  // A joiner copies whatever the outbox holds.
   if (!std::exchange(mixed_, false)) return std::nullopt;
-  Tally tally;
-  const Tally zero;
-  device_.copy(Queue::inbound, &tally, tally_.get(), sizeof tally);
-  device_.copy(Queue::inbound, tally_.get(), &zero, sizeof zero);
+  read_tally(Queue::inbound, of_mixing);
   release();
+  const Tally& tally = readings_->latest[of_mixing];
   if (!std::isfinite(tally.difference + tally.own)) return std::nullopt;
   return tally.difference == 0 ? 0 : std::sqrt(tally.difference / tally.own);
 }
@@ -188,6 +210,7 @@ std::optional<double> Mixer::end() {
 void Mixer::apply() { touch_tensors(all(), std::nullopt, Operation::apply); }
 
 void Mixer::adopt() {
+  non_finite_ = 0;
   if (own_snapshot_) {
     device_.copy(Queue::outbound, snapshot_, outbox_.data(), outbox_.size());
     device_.drain(Queue::outbound);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <deque>
 #include <optional>
 
@@ -35,6 +36,8 @@ class Mixer {
   [[nodiscard]] bool all_published() const { return published_ == shards_.size(); }
   /// Returns once at least `count` have, or all.
   void publish(std::uint32_t count);
+  /// How many of its values are known not to be finite. That includes all in published shards.
+  [[nodiscard]] std::uint64_t non_finite() const { return non_finite_; }
 
   /// Mixes in a neighbour's shards, which must stay as they are until `release`.
   void mix(ShardRange range, const std::byte* theirs, double weight);
@@ -56,6 +59,12 @@ class Mixer {
     Mark mark;
   };
 
+  /// A page of its own, to be pinned: a copy to other host memory would block.
+  struct alignas(4096) Readings {
+    std::array<Tally, 2> latest;
+    Tally zero;
+  };
+
   template <class Element>
   Memory upload(const std::vector<Element>& table);
   template <class Action>
@@ -64,6 +73,8 @@ class Mixer {
   [[nodiscard]] std::size_t bytes_in(ShardRange range) const;
   [[nodiscard]] ShardRange all() const { return {0, static_cast<std::uint32_t>(shards_.size())}; }
   void touch_tensors(ShardRange range, std::optional<Operation> plain, Operation corrected);
+  [[nodiscard]] Tally* tally(std::size_t which) const;
+  void read_tally(Queue queue, std::size_t which);
   void depart(std::uint32_t count);
   [[nodiscard]] Waiting waiting() const {
     return pace_ == Pace::blocking ? Waiting::spin : Waiting::sleep;
@@ -77,7 +88,9 @@ class Mixer {
 
   Memory tiles_;
   Memory axes_;
-  Memory tally_;
+  Memory tallies_;
+  std::unique_ptr<Readings> readings_ = std::make_unique<Readings>();
+  Memory readings_pin_;
   Memory own_snapshot_;
   Memory own_correction_;
   Memory landing_;  ///< Where a neighbour's shards arrive on the device.
@@ -89,6 +102,7 @@ class Mixer {
   std::uint32_t departed_ = 0;
   std::deque<Departure> departures_;
   std::vector<bool> corrected_;  ///< The shards with a pending correction.
+  std::uint64_t non_finite_ = 0;
   bool mixed_ = false;
   std::uint64_t rounds_ = 0;
 };

@@ -41,10 +41,11 @@ struct Tile {
   bool statistic = false;  ///< See TensorView.
 };
 
-/// Sums of squares, gathered while mixing.
+/// What a pass gathers on its way.
 struct Tally {
-  double difference = 0;
-  double own = 0;
+  double difference = 0;  ///< A sum of squares, from mixing.
+  double own = 0;         ///< The same.
+  double non_finite = 0;  ///< A count, from taking a snapshot.
 };
 
 struct Pass {

@@ -1,21 +1,36 @@
 add_library(gossip_core STATIC
-  core/attempt.cpp core/core.cpp core/exchange.cpp core/meeting.cpp core/roster.cpp core/round.cpp
-  core/start.cpp core/state.cpp)
+  core/attempt.cpp core/copy.cpp core/core.cpp core/donor.cpp core/exchange.cpp core/explain.cpp
+  core/from_peers.cpp core/from_trainer.cpp core/guests.cpp core/meeting.cpp core/prober.cpp
+  core/roster.cpp core/round.cpp core/start.cpp core/state.cpp)
 target_link_libraries(gossip_core PUBLIC gossip_proto gossip_topology)
 
-add_library(gossip_local STATIC local/channel.cpp local/door.cpp local/segment.cpp)
+add_library(gossip_local STATIC local/channel.cpp local/door.cpp local/segment.cpp local/spawn.cpp)
 target_link_libraries(gossip_local PUBLIC gossip_proto gossip_topology)
 
+add_library(gossip_simulator STATIC
+  simulator/faults.cpp simulator/group.cpp simulator/job.cpp simulator/trainer.cpp
+  simulator/trial.cpp simulator/wires.cpp)
+target_link_libraries(gossip_simulator PUBLIC gossip_core)
+
 add_executable(gossipd
-  daemon/daemon.cpp daemon/key.cpp daemon/link.cpp daemon/lobby.cpp daemon/main.cpp
-  daemon/network.cpp daemon/show_topology.cpp
+  daemon/applicant.cpp daemon/daemon.cpp daemon/key.cpp daemon/link.cpp daemon/lobby.cpp
+  daemon/main.cpp daemon/network.cpp daemon/show_topology.cpp daemon/simulate.cpp
   daemon/launch/child.cpp daemon/launch/host.cpp daemon/launch/launch.cpp)
-target_link_libraries(gossipd PRIVATE gossip_core gossip_local cppzmq spdlog::spdlog CLI11::CLI11)
+target_link_libraries(gossipd PRIVATE gossip_simulator gossip_local cppzmq spdlog::spdlog CLI11::CLI11)
 target_compile_definitions(gossipd PRIVATE GOSSIP_VERSION="${PROJECT_VERSION}")
 
 add_library(gossip SHARED
-  client/absences.cpp client/c_api.cpp client/model.cpp client/session.cpp client/settings.cpp
+  client/absences.cpp client/attachment.cpp client/c_api.cpp client/extra_state.cpp
+  client/meetings.cpp client/model.cpp client/session.cpp client/settings.cpp client/stand_in.cpp
   client/ties.cpp client/trainer.cpp client/vigil.cpp client/workspace.cpp)
+# libgossip starts the daemon that was installed with it.
+if(SKBUILD)
+  set(daemon_from_library ../bin/gossipd)
+else()
+  file(RELATIVE_PATH daemon_from_library ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_BINDIR}/gossipd)
+endif()
+set_source_files_properties(client/stand_in.cpp PROPERTIES
+  COMPILE_DEFINITIONS GOSSIP_DAEMON_FROM_LIBRARY="${daemon_from_library}")
 target_include_directories(gossip PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(gossip PUBLIC gossip::dlpack PRIVATE gossip_gpu gossip_local Threads::Threads)
 target_link_options(gossip PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/client/exports.map)

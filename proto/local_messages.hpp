@@ -1,7 +1,9 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
+#include <span>
 #include <variant>
 
 #include "proto/peer_messages.hpp"
@@ -10,21 +12,31 @@
 
 namespace gossip {
 
-/// A trainer's shared memory holds its snapshot, then an inbox with this many one-shard slots.
+/// A trainer's shared memory holds its snapshot, an inbox with this many one-shard slots, and Flags.
 inline constexpr std::uint32_t inbox_slots = 64;
+
+/// What a trainer and its daemon tell each other even between conversations.
+struct Flags {
+  std::atomic<bool> pulse;         ///< The trainer's process sets it while it runs at all.
+  std::atomic<bool> state_wanted;  ///< The daemon sets it to ask for a Parcel.
+};
 
 constexpr std::size_t slot_offset(std::size_t snapshot_bytes, std::uint32_t slot) {
   return snapshot_bytes + (slot * max_shard_bytes);
 }
 
 constexpr std::size_t segment_bytes(std::size_t snapshot_bytes) {
-  return slot_offset(snapshot_bytes, inbox_slots);
+  return slot_offset(snapshot_bytes, inbox_slots) + sizeof(Flags);
+}
+
+inline Flags& flags_in(std::span<std::byte> segment) {
+  return *reinterpret_cast<Flags*>(segment.last(sizeof(Flags)).data());
 }
 
 /// How often a daemon sends Waiting to a trainer that waits.
 inline constexpr std::chrono::milliseconds waiting_interval{100};
 
-/// How long a meeting bears with a daemon that says nothing. Leaving a live peer out of a mean
+/// How long a meeting bears with a daemon or a trainer that shows no life. Leaving a live peer out of a mean
 /// costs more than leaving it out of a round, so a short `patience` does not shorten this.
 constexpr std::chrono::milliseconds silence_limit(std::chrono::milliseconds patience) {
   return std::max<std::chrono::milliseconds>(patience, std::chrono::seconds(5));
@@ -35,15 +47,18 @@ struct Attach {
   std::uint64_t fingerprint = 0;
   Layout layout;
   bool resuming = false;  ///< The trainer has the group's model already; only its daemon is new.
+  bool has_state = false;  ///< It can save and load extra state.
+  Position position;
 
-  auto fields() { return std::tie(fingerprint, layout, resuming); }
+  auto fields() { return std::tie(fingerprint, layout, resuming, has_state, position); }
 };
 
 struct BeginRound {
   std::uint32_t published = 0;
   bool urgent = false;  ///< As if Hurry followed.
+  std::uint64_t steps = 0;
 
-  auto fields() { return std::tie(published, urgent); }
+  auto fields() { return std::tie(published, urgent, steps); }
 };
 
 /// The first `count` shards of the snapshot are ready to be sent.
@@ -53,7 +68,7 @@ struct Published {
   auto fields() { return std::tie(count); }
 };
 
-/// The trainer now waits for its round, so `patience` applies.
+/// The trainer now waits for its round, so `patience` applies; or its start has timed out.
 struct Hurry {};
 
 /// The trainer is done with the oldest `count` notices of the types Arrived and Convened.
@@ -63,10 +78,13 @@ struct Taken {
   auto fields() { return std::tie(count); }
 };
 
+/// Opens a consensus, a finish or a healing. The trainer has taken a snapshot.
 struct Meet {
   Phase phase = Phase::consensus;
+  std::uint64_t steps = 0;
+  bool sick = false;
 
-  auto fields() { return std::tie(phase); }
+  auto fields() { return std::tie(phase, steps, sick); }
 };
 
 /// Ends the open round or meeting now.
@@ -84,8 +102,38 @@ struct Lend {
   auto fields() { return std::tie(fingerprint, rank, segment); }
 };
 
-using Command =
-    std::variant<Attach, BeginRound, Published, Hurry, Taken, Meet, Cancel, Retire, Lend>;
+/// The snapshot of the open round holds non-finite values.
+struct Sicken {};
+
+/// The trainer's extra state, for a peer that joins. Unless it is empty it comes with a descriptor.
+struct Parcel {
+  std::uint64_t bytes = 0;
+  std::uint64_t steps = 0;
+
+  auto fields() { return std::tie(bytes, steps); }
+};
+
+using Command = std::variant<Attach, BeginRound, Published, Hurry, Taken, Meet, Cancel, Retire,
+                             Lend, Sicken, Parcel>;
+
+/// Where a shard of a Parcel lies in it.
+constexpr Shard parcel_shard(std::size_t parcel_bytes, std::uint32_t index) {
+  const std::size_t offset = index * max_shard_bytes;
+  return {offset, std::min(max_shard_bytes, parcel_bytes - offset)};
+}
+
+constexpr ShardRange parcel_shards(std::size_t parcel_bytes) {
+  return {0, static_cast<std::uint32_t>((parcel_bytes + max_shard_bytes - 1) / max_shard_bytes)};
+}
+
+/// The answer to Attach.
+struct Attached {
+  Rank rank = 0;  ///< A guest's is not its position in its own file.
+  Rank world_size = 0;
+  std::string key_file;  ///< For a daemon that takes this one's place.
+
+  auto fields() { return std::tie(rank, world_size, key_file); }
+};
 
 struct Arrived {
   Purpose purpose = Purpose::round;
@@ -111,8 +159,25 @@ struct RoundEnded {
   std::uint64_t round = 0;
   std::vector<Rank> mixed_with;
   std::vector<Rank> missed;
+  std::vector<Rank> finishing;
+  Rank present = 1;  ///< The peers with a live trainer, us included.
 
-  auto fields() { return std::tie(round, mixed_with, missed); }
+  auto fields() { return std::tie(round, mixed_with, missed, finishing, present); }
+};
+
+/// A copy from a donor begins, or begins again.
+struct Copying {
+  std::uint64_t state_bytes = 0;
+
+  auto fields() { return std::tie(state_bytes); }
+};
+
+/// The donor's model is in the trainer's snapshot, and all of its state has arrived.
+struct Copied {
+  Rank donor = 0;
+  std::uint64_t steps = 0;
+
+  auto fields() { return std::tie(donor, steps); }
 };
 
 /// The meeting's result is in the trainer's snapshot.
@@ -120,11 +185,12 @@ struct Met {
   std::vector<Rank> contributors;
   std::vector<Rank> passengers;  ///< They get the result, but their models are not in it.
   std::vector<Rank> missing;
+  std::uint64_t consensuses = 0;
 
-  auto fields() { return std::tie(contributors, passengers, missing); }
+  auto fields() { return std::tie(contributors, passengers, missing, consensuses); }
 };
 
-enum class Failure : std::uint8_t { refused, mismatch, cancelled };
+enum class Failure : std::uint8_t { refused, mismatch, alone, cancelled };
 constexpr Failure last_of(Failure /*tag*/) { return Failure::cancelled; }
 
 struct Failed {
@@ -148,6 +214,14 @@ struct Borrow {
   auto fields() { return std::tie(rank); }
 };
 
-using Notice = std::variant<Arrived, Convened, RoundEnded, Met, Failed, Waiting, Borrow>;
+/// For the trainer's user. It completes the sentence "rank R ...".
+struct Warning {
+  std::string text;
+
+  auto fields() { return std::tie(text); }
+};
+
+using Notice = std::variant<Attached, Arrived, Convened, RoundEnded, Copying, Copied, Met, Failed,
+                            Waiting, Borrow, Warning>;
 
 }  // namespace gossip

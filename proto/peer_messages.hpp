@@ -3,46 +3,26 @@
 #include <variant>
 
 #include "proto/layout.hpp"
+#include "proto/status.hpp"
 
 // What daemons say to each other. docs/protocol.md tells how these fit together.
 // `fields` gives each message's wire order; changing one means a new `protocol_version`.
 
 namespace gossip {
 
-/// What a peer's trainer is doing. Start, consensus and finish are the three kinds of meeting.
-enum class Phase : std::uint8_t {
-  absent,  ///< No trainer is attached, but one may come.
-  start,
-  training,
-  consensus,
-  finish,
-  retired,  ///< No trainer will come.
-};
-constexpr Phase last_of(Phase /*tag*/) { return Phase::retired; }
-
-/// Why a Status is sent. All but `news` ask for one in return.
 enum class Occasion : std::uint8_t {
   news,
-  ping,
-  connected,  ///< What the sender sent before this connection may have been lost.
+  ping,   ///< Asks for an ack, by the way that it came.
+  hello,  ///< The ping that opens a connection.
+  ack,
 };
-constexpr Occasion last_of(Occasion /*tag*/) { return Occasion::connected; }
+constexpr Occasion last_of(Occasion /*tag*/) { return Occasion::ack; }
 
-/// Sent to everyone when it changes, and as a ping. It holds state and not events, so losing or
-/// repeating one does no harm.
-struct Status {
-  std::uint64_t serial = 0;
-  Phase phase = Phase::absent;
-  std::uint64_t layout_digest = 0;
-  std::uint64_t segment = 0;  ///< Names the attached trainer's shared memory; 0 without one.
-  std::uint64_t next_round = 0;
-  std::uint64_t ballot = 0;  ///< Numbers the attempts at meetings.
-  std::uint64_t holds = 0;   ///< The last attempt whose whole result this peer had.
+struct Gossip {
   Occasion occasion = Occasion::news;
+  std::vector<Rumour> rumours;  ///< The first is about the sender.
 
-  auto fields() {
-    return std::tie(serial, phase, layout_digest, segment, next_round, ballot, holds, occasion);
-  }
+  auto fields() { return std::tie(occasion, rumours); }
 };
 
 /// Sent to a peer whose layout digest differs, so that it can name the tensor.
@@ -52,8 +32,9 @@ struct Tensors {
   auto fields() { return std::tie(layout); }
 };
 
-enum class Purpose : std::uint8_t { round, reduce, gather, join };
-constexpr Purpose last_of(Purpose /*tag*/) { return Purpose::join; }
+/// A copy from a donor is its trainer's extra `state`, then its `model`.
+enum class Purpose : std::uint8_t { round, reduce, gather, model, state };
+constexpr Purpose last_of(Purpose /*tag*/) { return Purpose::state; }
 
 struct ExchangeId {
   Purpose purpose = Purpose::round;
@@ -63,35 +44,50 @@ struct ExchangeId {
   auto fields() { return std::tie(purpose, number); }
 };
 
-/// What two peers need to tell whether one of them is stale, in nanoseconds.
+/// What two peers need to tell whether one of them is stale or slow, in nanoseconds.
 struct Standing {
   std::uint64_t absence = 0;  ///< Its longest pause, if it has skipped many rounds since it mixed.
-  std::uint64_t pace = 0;     ///< The time between its last two rounds.
+  std::uint64_t pace = 0;     ///< How long it worked between its last two rounds.
 
   auto fields() { return std::tie(absence, pace); }
+};
+
+/// A place in the stream of shards that one peer sends to another.
+struct Cursor {
+  std::uint32_t shards = 0;
+  std::uint32_t bytes = 0;  ///< Of the next shard.
+
+  auto operator<=>(const Cursor&) const = default;
+  auto fields() { return std::tie(shards, bytes); }
 };
 
 /// Asks for shards, gives the credit to send them, and acknowledges them. Counts are cumulative.
 struct Request {
   ExchangeId exchange;
   double weight = 0;
-  std::uint32_t start = 0;  ///< The shard to begin with; the order wraps around.
-  std::uint32_t credit = 0;
-  std::uint32_t taken = 0;
-  std::uint64_t segment = 0;  ///< The sender's shared memory, if the asker can read it in place.
   Standing standing;
+  std::uint64_t segment = 0;  ///< The sender's shared memory, if the asker can read it in place.
+  std::uint32_t start = 0;    ///< The shard to begin with; the order wraps around.
+  std::uint32_t credit = 0;
+  Cursor arrived;
+  std::uint32_t taken = 0;
+  std::uint32_t gaps = 0;  ///< Each new one asks for everything after `arrived` again.
 
-  auto fields() { return std::tie(exchange, weight, start, credit, taken, segment, standing); }
+  auto fields() {
+    return std::tie(exchange, weight, standing, segment, start, credit, arrived, taken, gaps);
+  }
 };
 
-/// One shard, with its bytes in the next frame, or several that are ready in shared memory.
+/// One shard or a piece of it, with its bytes in the next frame; or several that are ready in shared
+/// memory; or none, to show how far the sender has come.
 struct Shards {
   ExchangeId exchange;
   double weight = 0;
-  std::uint32_t position = 0;  ///< How many went before.
+  Standing standing;
+  Cursor position;
   std::uint32_t count = 0;
 
-  auto fields() { return std::tie(exchange, weight, position, count); }
+  auto fields() { return std::tie(exchange, weight, standing, position, count); }
 };
 
 /// The sender takes no further part in this exchange.
@@ -102,16 +98,51 @@ struct Decline {
   auto fields() { return std::tie(exchange, current_round); }
 };
 
-using PeerMessage = std::variant<Status, Tensors, Request, Shards, Decline>;
+/// Asks a donor for a copy.
+struct Enquiry {
+  std::uint64_t number = 0;  ///< Of the exchanges that follow.
+  bool wants_state = false;
+
+  auto fields() { return std::tie(number, wants_state); }
+};
+
+/// The donor is ready.
+struct Handover {
+  std::uint64_t number = 0;
+  Position position;
+  std::uint64_t next_round = 0;
+  std::uint64_t state_bytes = 0;
+
+  auto fields() { return std::tie(number, position, next_round, state_bytes); }
+};
+
+/// From a daemon that is in nobody's file, and has no rank yet.
+struct Application {
+  std::string address;
+
+  auto fields() { return std::tie(address); }
+};
+
+struct Welcome {
+  std::vector<std::string> listed;  ///< The topology file's peers.
+  std::vector<std::string> guests;  ///< The ranks after them; empty where the sender knows of none.
+  std::string settings;             ///< In words, for an applicant whose own differ.
+
+  auto fields() { return std::tie(listed, guests, settings); }
+};
+
+using PeerMessage = std::variant<Gossip, Tensors, Request, Shards, Decline, Enquiry, Handover,
+                                 Application, Welcome>;
 
 struct Envelope {
   std::string job;
   std::uint64_t fingerprint = 0;
   Rank from = 0;
-  std::uint64_t incarnation = 0;  ///< Differs each time that the sender's daemon starts.
+  Rank to = 0;
+  std::optional<Rank> via;  ///< The peer that passes it on, if the two cannot reach each other.
   PeerMessage message;
 
-  auto fields() { return std::tie(job, fingerprint, from, incarnation, message); }
+  auto fields() { return std::tie(job, fingerprint, from, to, via, message); }
 };
 
 }  // namespace gossip

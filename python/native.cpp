@@ -49,7 +49,8 @@ void* as_stream(std::uintptr_t handle) {
 class Peer {
  public:
   Peer(const std::vector<NamedTensor>& tensors, const std::optional<std::string>& config,
-       std::int32_t rank, double timeout, std::uintptr_t stream) {
+       std::int32_t rank, double timeout, std::uintptr_t stream, std::uint64_t steps, nb::object state)
+      : state_(std::move(state)) {
     std::vector<gossip::Tensor> views;
     views.reserve(tensors.size());
     for (const auto& [name, tensor, statistic] : tensors) {
@@ -61,8 +62,11 @@ class Peer {
                                  .rank = rank,
                                  .timeout_seconds = timeout,
                                  .stream = as_stream(stream),
+                                 .steps = steps,
                                  .warn = warn,
                                  .interrupted = interrupted,
+                                 .save_state = state_.is_none() ? nullptr : save_state,
+                                 .load_state = state_.is_none() ? nullptr : load_state,
                                  .context = this};
     peer_ = without_gil([&] { return std::make_unique<gossip::Peer>(views, options); });
   }
@@ -83,6 +87,7 @@ class Peer {
   void close() {
     call<&gossip::Peer::close>();
     arrays_.clear();
+    state_ = nb::none();
   }
 
  private:
@@ -137,6 +142,20 @@ class Peer {
     }));
   }
 
+  static int save_state(void* context, int file) {
+    bool saved = false;
+    raises(context, [&] {
+      saved = nb::cast<bool>(static_cast<Peer*>(context)->state_.attr("save")(file));
+    });
+    return saved ? 0 : 1;
+  }
+
+  static int load_state(void* context, int file) {
+    return static_cast<int>(
+        raises(context, [&] { static_cast<Peer*>(context)->state_.attr("load")(file); }));
+  }
+
+  nb::object state_;  ///< None, or an ExtraState of _state.py.
   std::vector<Array> arrays_;  ///< They keep the tensors' memory alive.
   std::unique_ptr<gossip::Peer> peer_;
   std::exception_ptr raised_;
@@ -155,15 +174,17 @@ NB_MODULE(_native, module) {     // NOLINT(performance-unnecessary-value-param)
       .def_ro("round", &gossip::Report::round)
       .def_ro("mixed_with", &gossip::Report::mixed_with)
       .def_ro("missed", &gossip::Report::missed)
+      .def_ro("finishing", &gossip::Report::finishing)
       .def_ro("distance", &gossip::Report::distance);
 
   nb::class_<Peer>(module, "Peer")
       .def(nb::init<const std::vector<NamedTensor>&, const std::optional<std::string>&,
-                    std::int32_t, double, std::uintptr_t>(),
+                    std::int32_t, double, std::uintptr_t, std::uint64_t, nb::object>(),
            nb::arg("tensors"), nb::arg("config").none(), nb::arg("rank"), nb::arg("timeout"),
-           nb::arg("stream"))
+           nb::arg("stream"), nb::arg("steps"), nb::arg("state").none())
       .def("rank", [](Peer& self) { return self.idle().rank(); })
       .def("world_size", [](Peer& self) { return self.idle().world_size(); })
+      .def("steps", [](Peer& self) { return self.idle().steps(); })
       .def("set_stream",
            [](Peer& self, std::uintptr_t stream) { self.idle().set_stream(as_stream(stream)); })
       .def("round_due", [](Peer& self) { return self.idle().round_due(); })

@@ -13,6 +13,7 @@ struct Address {
   /// Reads "host:port" or "[IPv6]:port". Throws std::invalid_argument with the cause.
   static Address parse(std::string_view text);
 
+  [[nodiscard]] bool empty() const { return port == 0; }
   [[nodiscard]] bool is_ipv6() const;
   [[nodiscard]] bool is_numeric() const;
   [[nodiscard]] std::string text() const;

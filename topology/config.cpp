@@ -28,9 +28,9 @@ constexpr std::array same_host_names{"shared-memory"sv, "tcp"sv};
 /// The valid keys of each table; "" is the top level.
 const std::map<std::string_view, std::vector<std::string_view>>& schema() {
   static const std::map<std::string_view, std::vector<std::string_view>> keys{
-      {"", {"job", "peers", "topology", "averaging", "network"}},
+      {"", {"job", "peers", "join", "topology", "averaging", "network"}},
       {"topology", {"kind", "seed"}},
-      {"averaging", {"every", "mode", "patience", "codec"}},
+      {"averaging", {"every", "mode", "patience", "min_peers", "codec"}},
       {"network", {"security", "same_host"}}};
   return keys;
 }
@@ -114,11 +114,26 @@ std::vector<Address> read_peers(const toml::table& root) {
   return peers;
 }
 
+void read_join(const Section& top, Config& config) {
+  const toml::node* value = top.find("join");
+  if (value == nullptr) return;
+  if (!value->is_string()) top.reject_value("join", R"(the quoted "host:port" of one member)");
+  try {
+    config.join = Address::parse(value->as_string()->get());
+  } catch (const std::invalid_argument& error) {
+    reject(value->source(), fmt::format("join {}.", error.what()));
+  }
+  if (std::ranges::count(config.peers, config.join) > 0) {
+    reject(value->source(), "join is one of peers. With join, peers lists only the newcomers.");
+  }
+}
+
 Config interpret(const toml::table& root) {
   check_keys(root);
   Config config;
   read_job(Section(root, ""), config.job);
   config.peers = read_peers(root);
+  read_join(Section(root, ""), config);
 
   const Section topology(root, "topology");
   topology.read("kind", config.topology.kind, kind_names);
@@ -128,6 +143,7 @@ Config interpret(const toml::table& root) {
   averaging.read("every", config.every, 1, 1'000'000'000);
   averaging.read("mode", config.mode, mode_names);
   averaging.read("patience", config.patience);
+  averaging.read("min_peers", config.min_peers, 1, config.join ? max_peers : config.world_size());
   averaging.read("codec", config.codec, codec_names);
 
   const Section network(root, "network");
@@ -193,9 +209,14 @@ void merge(toml::table& target, toml::table& changes) {
 
 std::uint64_t Config::fingerprint() const {
   Digest digest;
-  digest.add(job).add(name_of(topology.kind)).add(topology.seed).add(every).add(name_of(mode));
+  digest.add(job).add(shared_settings());
   for (const Address& peer : peers) digest.add(peer.text());
   return digest.value();
+}
+
+std::string Config::shared_settings() const {
+  return fmt::format(R"(kind = "{}", seed = {}, every = {}, mode = "{}")", name_of(topology.kind),
+                     topology.seed, every, name_of(mode));
 }
 
 Rank Config::checked_rank(std::int64_t rank) const {
@@ -225,6 +246,7 @@ std::string derive_config(const std::optional<std::filesystem::path>& base,
   toml::array addresses;
   for (const Address& peer : peers) addresses.push_back(peer.text());
   root.insert_or_assign("peers", std::move(addresses));
+  root.erase("join");
   interpret(root);
   std::ostringstream text;
   text << root << '\n';

@@ -22,10 +22,12 @@ enum class SameHost : std::uint8_t { shared_memory, tcp };
 struct Config {
   std::string job = "default";
   std::vector<Address> peers;
+  std::optional<Address> join;  ///< A member of the group that `peers` join as guests.
   Topology topology;
   std::uint32_t every = 8;
   Mode mode = Mode::overlapped;
   std::chrono::milliseconds patience = std::chrono::seconds(2);
+  Rank min_peers = 1;
   Codec codec = Codec::none;
   Security security = Security::curve;
   SameHost same_host = SameHost::shared_memory;
@@ -34,6 +36,9 @@ struct Config {
 
   /// A digest of the settings that all peers must share.
   [[nodiscard]] std::uint64_t fingerprint() const;
+
+  /// The same settings in words, without the peers.
+  [[nodiscard]] std::string shared_settings() const;
 
   /// Throws ConfigError unless the file lists a peer with this rank.
   [[nodiscard]] Rank checked_rank(std::int64_t rank) const;

@@ -16,18 +16,21 @@ struct PlainLoop {
   static void run(const typename Math::Operands operands, int count, Tally& tally) {
     typename Math::Wide difference = 0;
     typename Math::Wide own = 0;
-#pragma omp simd reduction(+ : difference, own)
+    typename Math::Wide non_finite = 0;
+#pragma omp simd reduction(+ : difference, own, non_finite)
     for (int index = 0; index < count; ++index) {
-      const auto [gap, value] = Math::at(operands, index);
+      const auto [gap, value, fault] = Math::at(operands, index);
       if constexpr (Math::reads_theirs) {
         difference += gap * gap;
         own += value * value;
       }
+      if constexpr (Math::writes_snapshot) non_finite += fault;
     }
     if constexpr (Math::reads_theirs) {
       tally.difference += difference;
       tally.own += own;
     }
+    if constexpr (Math::writes_snapshot) tally.non_finite += non_finite;
   }
 };
 

@@ -16,12 +16,13 @@ struct AtomicSum {
     namespace cg = cooperative_groups;
     // One atomic for each warp, not for each thread.
     const auto warp = cg::coalesced_threads();
-    const double difference = cg::reduce(warp, part.difference, cg::plus<double>());
-    const double own = cg::reduce(warp, part.own, cg::plus<double>());
-    if (warp.thread_rank() == 0) {
-      atomicAdd(&tally.difference, difference);
-      atomicAdd(&tally.own, own);
-    }
+    const auto add_up = [&](double& total, double term) {
+      const double sum = cg::reduce(warp, term, cg::plus<double>());
+      if (warp.thread_rank() == 0 && sum != 0) atomicAdd(&total, sum);
+    };
+    add_up(tally.difference, part.difference);
+    add_up(tally.own, part.own);
+    add_up(tally.non_finite, part.non_finite);
 #endif
   }
 };

@@ -20,13 +20,15 @@ struct LaneFunctor {
     Stored elements[width];  // NOLINT(modernize-avoid-c-arrays): std::array is for the host only.
   };
 
-  struct Squares {
+  struct Sums {
     typename Math::Wide difference = 0;
     typename Math::Wide own = 0;
+    typename Math::Wide non_finite = 0;
 
     GOSSIP_ANYWHERE void add(typename Math::Measure measure) {
       difference += measure.difference * measure.difference;
       own += measure.own * measure.own;
+      non_finite += measure.non_finite;
     }
   };
 
@@ -41,31 +43,33 @@ struct LaneFunctor {
     const int packed =
         !Math::reads_tensor || (tile.contiguous && aligned) ? tile.count / width * width : 0;
 
-    Squares squares;
+    Sums sums;
     for (int index = lane * width; index < packed; index += lanes * width) {
-      compute_pack(Math::operands(pass, tile, index, first + index), squares);
+      compute_pack(Math::operands(pass, tile, index, first + index), sums);
     }
     for (int index = packed + lane; index < tile.count; index += lanes) {
       const std::int64_t place = tile.contiguous || !Math::reads_tensor
                                      ? index
                                      : locate(pass.axes + tile.axes, tile.axis_count,
                                               tile.first + static_cast<std::uint64_t>(index));
-      squares.add(Math::at(Math::operands(pass, tile, index, first + place), 0));
+      sums.add(Math::at(Math::operands(pass, tile, index, first + place), 0));
     }
     if constexpr (Math::reads_theirs) {
-      if (!tile.statistic) Sum::add(*pass.tally, {squares.difference, squares.own});
+      if (!tile.statistic) Sum::add(*pass.tally, {sums.difference, sums.own});
+    } else if constexpr (Math::writes_snapshot) {
+      if (sums.non_finite != 0) Sum::add(*pass.tally, {0, 0, sums.non_finite});
     }
   }
 
   GOSSIP_ANYWHERE static void compute_pack(const typename Math::Operands& memory,
-                                           Squares& squares) {
+                                           Sums& sums) {
     Pack tensor = load<Math::reads_tensor>(memory.tensor);
     Pack snapshot = load<Math::reads_snapshot>(memory.snapshot);
     Pack correction = load<Math::reads_correction>(memory.correction);
     const Pack theirs = load<Math::reads_theirs>(memory.theirs);
     const typename Math::Operands registers{tensor.elements, snapshot.elements, correction.elements,
                                             theirs.elements, memory.weight,     memory.dither};
-    for (int index = 0; index < width; ++index) squares.add(Math::at(registers, index));
+    for (int index = 0; index < width; ++index) sums.add(Math::at(registers, index));
     if constexpr (Math::writes_tensor) *reinterpret_cast<Pack*>(memory.tensor) = tensor;
     if constexpr (Math::writes_snapshot) *reinterpret_cast<Pack*>(memory.snapshot) = snapshot;
     if constexpr (Math::writes_correction) *reinterpret_cast<Pack*>(memory.correction) = correction;

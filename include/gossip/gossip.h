@@ -26,6 +26,7 @@ typedef enum gossip_status {
   GOSSIP_NO_DAEMON,        /* This rank's daemon is missing, silent, or turned us away. */
   GOSSIP_TIMEOUT,
   GOSSIP_INTERRUPTED,
+  GOSSIP_TOO_FEW_PEERS, /* Fewer than min_peers, or the group has finished before we came. */
   GOSSIP_SYSTEM_ERROR /* Memory, CUDA or the operating system. */
 } gossip_status;
 
@@ -45,14 +46,19 @@ typedef struct gossip_options {
   int32_t rank;           /* -1: $GOSSIP_RANK. */
   double timeout_seconds; /* For gossip_open. 0: ten minutes. */
   void* stream;           /* A cudaStream_t. NULL: the legacy default stream. */
+  uint64_t steps;         /* Those that the tensors have behind them, if they are a checkpoint's. */
 
   /* These are called only on the thread that is inside a libgossip call. */
   void (*warn)(void* context, const char* message); /* NULL: print to stderr. */
   int (*interrupted)(void* context);                /* Polled in waits; non-zero ends the call. */
+  /* Both or neither. They write and read what a joiner needs besides the tensors, such as the
+   * optimizer's state, and return 0 on success. `file` is a descriptor that stays ours. */
+  int (*save_state)(void* context, int file);
+  int (*load_state)(void* context, int file);
   void* context;
 } gossip_options;
 
-#define GOSSIP_OPTIONS_INIT {sizeof(gossip_options), NULL, -1, 0, NULL, NULL, NULL, NULL}
+#define GOSSIP_OPTIONS_INIT {sizeof(gossip_options), NULL, -1, 0, NULL, 0, NULL, NULL, NULL, NULL, NULL}
 
 /* Valid until the next call that gives a report, or gossip_close. */
 typedef struct gossip_report {
@@ -61,19 +67,23 @@ typedef struct gossip_report {
   size_t mixed_with_count;
   const uint32_t* missed; /* Ranks that were left out, wholly or in part. */
   size_t missed_count;
+  const uint32_t* finishing; /* Ranks that wait in gossip_finish. */
+  size_t finishing_count;
   /* |theirs - ours| / |ours| before mixing. NaN if nothing was mixed, and outside rounds. */
   double distance;
 } gossip_report;
 
-/* Joins the group. Blocks until the tensors hold the group's model: that of the lowest rank if all
- * start together, or a copy from a peer if they train already. `options` may be NULL. */
+/* Joins the group. Blocks until the tensors hold the group's model: a copy from a peer if they train
+ * already, and else that of the lowest rank with the most steps. At the timeout it goes on with a
+ * majority, or fails. `options` may be NULL. */
 GOSSIP_API gossip_status gossip_open(const gossip_tensor* tensors, size_t count,
                                      const gossip_options* options, gossip_peer** peer);
 
 /* In the calls below `report` may be NULL. */
 
 /* Call after each optimizer step. Every `every`th call runs a round, and blocks for at most
- * `patience` without progress. `*report` is NULL unless a round's result was applied. */
+ * `patience` without progress. `*report` is NULL unless a round's result was applied. Tensors
+ * with non-finite values are replaced with a neighbour's. After GOSSIP_TOO_FEW_PEERS it can go on. */
 GOSSIP_API gossip_status gossip_step(gossip_peer* peer, const gossip_report** report);
 
 /* One blocking round, now, in either mode. */
@@ -95,6 +105,9 @@ GOSSIP_API void gossip_close(gossip_peer* peer);
 
 GOSSIP_API uint32_t gossip_rank(const gossip_peer* peer);
 GOSSIP_API uint32_t gossip_world_size(const gossip_peer* peer);
+
+/* The calls of gossip_step, counted from the steps of the model that gossip_open gave. */
+GOSSIP_API uint64_t gossip_steps(const gossip_peer* peer);
 
 /* Non-zero if the next gossip_step will do more than count. */
 GOSSIP_API int gossip_round_due(const gossip_peer* peer);

@@ -29,6 +29,7 @@ struct Report {
   std::uint64_t round = 0;
   std::vector<std::uint32_t> mixed_with;
   std::vector<std::uint32_t> missed;
+  std::vector<std::uint32_t> finishing;
   double distance = 0;
 };
 
@@ -74,6 +75,7 @@ class Peer {
 
   [[nodiscard]] std::uint32_t rank() const { return gossip_rank(peer_.get()); }
   [[nodiscard]] std::uint32_t world_size() const { return gossip_world_size(peer_.get()); }
+  [[nodiscard]] std::uint64_t steps() const { return gossip_steps(peer_.get()); }
   [[nodiscard]] bool round_due() const { return gossip_round_due(peer_.get()) != 0; }
   void set_stream(void* stream) { gossip_set_stream(peer_.get(), stream); }
 
@@ -97,6 +99,7 @@ class Peer {
     return {report.round,
             {report.mixed_with, report.mixed_with + report.mixed_with_count},
             {report.missed, report.missed + report.missed_count},
+            {report.finishing, report.finishing + report.finishing_count},
             report.distance};
   }
 

@@ -4,8 +4,19 @@
 
 namespace gossip::client {
 
-void Absences::note(const Report& round) {
-  constexpr std::chrono::seconds repeat_after(30);
+namespace {
+
+constexpr std::chrono::seconds repeat_after(30);
+
+}  // namespace
+
+void Absences::note(const RoundEnded& round) {
+  present_ = round.present;
+  others_finish_ = !round.finishing.empty();
+  too_few_since_ = present_ < settings_.config.min_peers
+                       ? std::optional(too_few_since_.value_or(Clock::now()))
+                       : std::nullopt;
+
   std::vector<Rank> gone;
   std::vector<Rank> back;
   for (const Rank rank : round.missed) {
@@ -26,11 +37,27 @@ void Absences::note(const Report& round) {
 
   if (!round.mixed_with.empty()) rounds_alone_ = 0;
   if (!round.mixed_with.empty() || round.missed.empty()) return;
-  if (++rounds_alone_ == 1) last_warning_ = Clock::now();
+  if (++rounds_alone_ == 1) alone_since_ = last_warning_ = Clock::now();
   if (Clock::now() - last_warning_ >= repeat_after) {
     last_warning_ = Clock::now();
     settings_.warn(
         fmt::format("is training alone: it has mixed with nobody for {} rounds", rounds_alone_));
+  }
+}
+
+void Absences::require_company() const {
+  const Rank wanted = settings_.config.min_peers;
+  const auto grace = silence_limit(settings_.config.patience);
+  if (too_few_since_ && Clock::now() - *too_few_since_ >= grace) {
+    throw Error(GOSSIP_TOO_FEW_PEERS,
+                fmt::format("min_peers is {}, but rank {} has been in a group of {} for {} s",
+                            wanted, settings_.rank, present_,
+                            (Clock::now() - *too_few_since_) / std::chrono::seconds(1)));
+  }
+  if (wanted > 1 && rounds_alone_ > 1 && !others_finish_ && last_warning_ > alone_since_) {
+    throw Error(GOSSIP_TOO_FEW_PEERS,
+                fmt::format("min_peers is {}, but rank {} has mixed with nobody for {} rounds",
+                            wanted, settings_.rank, rounds_alone_));
   }
 }
 

@@ -26,6 +26,7 @@ Session::Session(Descriptor socket, Workspace& workspace, const Attach& attach)
       channel_(std::move(socket)),
       doorbell_(checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "make an eventfd")) {
   workspace_.return_borrowed();
+  workspace_.flags().state_wanted = false;
   channel_.send(encode<Command>(attach), &workspace_.shared_memory());
 }
 
@@ -38,14 +39,21 @@ void Session::open_round(bool urgent) {
   if (urgent) mixer.publish(lead);
   wish_ = voiced_ = urgent ? Wish::hurry : Wish::no_hurry;
   in_round_ = true;
-  announced_ = mixer.published();
-  send(BeginRound{announced_, urgent});
+  announced_ = workspace_.sick() ? 0 : mixer.published();
+  send(BeginRound{announced_, urgent, workspace_.position.steps});
 }
 
 void Session::open_meeting(Phase phase) {
   wish_ = voiced_ = Wish::hurry;
   in_round_ = false;
-  send(Meet{phase});
+  send(Meet{phase, workspace_.position.steps, workspace_.sick()});
+}
+
+void Session::hand_over_state() {
+  if (!workspace_.flags().state_wanted.exchange(false)) return;
+  const auto [file, bytes] = workspace_.extra_state().save();
+  channel_.send(encode<Command>(Parcel{bytes, workspace_.position.steps}),
+                bytes > 0 ? &file : nullptr);
 }
 
 Outcome Session::converse(std::chrono::milliseconds silence,
@@ -55,7 +63,7 @@ Outcome Session::converse(std::chrono::milliseconds silence,
   // Waits are counted and not timed, so that a pause of this process is not blamed on the daemon.
   for (int silent_waits = 0; silent_waits * waiting_interval < silence;) {
     if (voiced_ == Wish::cancel) silence = std::min<std::chrono::milliseconds>(silence, 1s);
-    meanwhile(whom_);
+    if (meanwhile) meanwhile(whom_);
     voice_wish();
     report_progress();
     const bool busy = in_round_ && !mixer.all_published();
@@ -108,6 +116,12 @@ std::optional<Outcome> Session::take_notices() {
                           [&](const Borrow& borrow) {
                             workspace_.borrow(borrow.rank, std::move(message->file));
                           },
+                          [&](const Copying& copying) {
+                            workspace_.extra_state().expect(copying.state_bytes);
+                          },
+                          [&](const Copied& copied) { workspace_.take(copied); },
+                          [&](Attached welcome) { attached = std::move(welcome); },
+                          [&](const Warning& warning) { warnings.push_back(warning.text); },
                           [&](const Waiting& waiting) { whom_ = waiting.whom; },
                           [&](const auto& ending) { outcome = ending; }},
                decode<Notice>(message->bytes));
@@ -133,6 +147,10 @@ void Session::take(const Arrived& arrived) {
 
 void Session::report_progress() {
   gpu::Mixer& mixer = workspace_.mixer();
+  if (in_round_ && workspace_.sick()) {
+    in_round_ = false;
+    send(Sicken());
+  }
   if (in_round_ && announced_ != mixer.published()) {
     announced_ = mixer.published();
     send(Published{announced_});

@@ -36,10 +36,20 @@ Settings::Settings(const gossip_options* given) {
       throw std::invalid_argument("the options must start out as GOSSIP_OPTIONS_INIT");
     }
     options = *given;
+    if ((options.save_state == nullptr) != (options.load_state == nullptr)) {
+      throw std::invalid_argument("give both save_state and load_state, or neither");
+    }
   }
   file = options.config != nullptr ? options.config : required_variable("GOSSIP_CONFIG");
   config = load_config(file);
-  rank = config.checked_rank(options.rank != -1 ? options.rank : rank_from_environment());
+  file = std::filesystem::absolute(file);  // A daemon may need it after a change of directory.
+  rank = place = config.checked_rank(options.rank != -1 ? options.rank : rank_from_environment());
+  world_size = config.world_size();
+}
+
+// A busy host can keep a healthy daemon off the processor for longer than a very short patience.
+std::chrono::milliseconds Settings::round_silence() const {
+  return std::max<std::chrono::milliseconds>(config.patience, std::chrono::seconds(1));
 }
 
 void Settings::warn(const std::string& message) const {

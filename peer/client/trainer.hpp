@@ -1,8 +1,8 @@
 #pragma once
 
 #include "peer/client/absences.hpp"
+#include "peer/client/attachment.hpp"
 #include "peer/client/helper_thread.hpp"
-#include "peer/client/session.hpp"
 #include "peer/client/vigil.hpp"
 
 namespace gossip::client {
@@ -16,7 +16,10 @@ class Trainer {
   ~Trainer();
 
   [[nodiscard]] const Settings& settings() const { return settings_; }
-  [[nodiscard]] bool round_due() const { return steps_to_round_ == 1 || !workspace_; }
+  [[nodiscard]] std::uint64_t steps() const { return position_.steps; }
+  [[nodiscard]] bool round_due() const {
+    return (position_.steps + 1) % settings_.config.every == 0 || !workspace_;
+  }
   /// A forked child has our objects, but not our threads or our shared memory.
   [[nodiscard]] bool is_forked_copy() const { return process_ != getpid(); }
   void set_stream(void* stream);
@@ -26,33 +29,41 @@ class Trainer {
   Report meet(Phase phase, double timeout_seconds);
 
  private:
-  void start();
-  void require_open() const;
-  bool connect(bool resuming);
-  bool has_daemon(std::chrono::milliseconds wait);
-  void lose_daemon(const std::string& cause);
+  /// How a round ended, if there was one, and the distance that it measured.
+  struct Result {
+    std::optional<Outcome> outcome;
+    std::optional<double> distance;
+  };
 
+  // trainer.cpp: rounds.
+  void require_open() const;
+  bool fit_for_round();
   std::optional<Report> overlapped_round();
   std::optional<Report> collect();
-  Report report_on(const Outcome& outcome, std::optional<double> distance);
-  Met hold_meeting(Vigil& vigil);
-  Outcome converse(Vigil& vigil, std::chrono::milliseconds silence);
-  [[nodiscard]] std::chrono::milliseconds round_silence() const;
+  Report report_on(const Result& result);
+
+  // meetings.cpp: the calls that may wait for as long as others work.
+  void start();
+  void heal();
+  void await_daemon(Vigil& vigil);
+  Met hold_meeting(Vigil& vigil, const std::function<void()>& open);
+  Outcome attend(Vigil& vigil);
 
   pid_t process_ = getpid();
   Settings settings_;
   Model model_;
+  Position position_{settings_.options.steps};
   Absences absences_{settings_};
-  std::unique_ptr<Workspace> workspace_;  ///< Empty once we have left.
-  std::unique_ptr<Session> session_;      ///< Empty while we have no daemon.
-  bool welcomed_ = true;                  ///< False until a new daemon has answered.
+  // Both are empty once we have left.
+  std::unique_ptr<Workspace> workspace_;
+  std::unique_ptr<Attachment> daemon_;
 
-  /// An overlapped round and the distance that it measured. Until it is collected, its thread has
-  /// the session and the workspace.
-  std::future<std::pair<Outcome, std::optional<double>>> background_;
-  HelperThread<std::pair<Outcome, std::optional<double>>> helper_;
-  std::uint32_t steps_to_round_;
+  /// An overlapped round. Until it is collected, the helper has the session and the workspace.
+  std::future<Result> background_;
+  HelperThread<Result> helper_;
   std::uint64_t latest_round_ = 0;
+  bool started_ = false;
+  Clock::time_point next_lament_;  ///< About a model that cannot be healed.
 };
 
 }  // namespace gossip::client

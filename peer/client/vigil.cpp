@@ -34,6 +34,11 @@ bool Vigil::gives_up(const std::string& whom) {
   return interrupted_ || now >= deadline_;
 }
 
+bool Vigil::extend(Clock::duration time) {
+  deadline_ = Clock::now() + time;
+  return !interrupted_;
+}
+
 void Vigil::throw_if_interrupted() const {
   if (interrupted_) throw Error(GOSSIP_INTERRUPTED, fmt::format("{} was interrupted", call_));
 }

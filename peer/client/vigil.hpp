@@ -14,6 +14,9 @@ class Vigil {
   /// Whether the call should end. Cheap enough for every turn of a loop.
   bool gives_up(const std::string& whom);
 
+  /// Puts off the timeout. Returns false if it is an interrupt that ends the call.
+  bool extend(Clock::duration time);
+
   void throw_if_interrupted() const;
   /// Throws the timeout or the interrupt.
   [[noreturn]] void fail(const std::string& whom) const;

@@ -1,25 +1,68 @@
 #include "peer/client/workspace.hpp"
 
 #include <cstring>
+#include <numeric>
 
+#include "gpu/formats.hpp"
 #include "proto/codec.hpp"
 
 namespace gossip::client {
 
-Workspace::Workspace(const Model& model, Rank degree)
-    : map_(model.map),
+// Guests can make the group larger than its file says.
+Workspace::Workspace(const Settings& settings, const Model& model, Position& position)
+    : position(position),
+      layout_(model.layout),
+      map_(model.map),
       device_(model.gpu ? gpu::open_cuda(*model.gpu) : gpu::open_cpu()),
       own_(Segment::create(segment_bytes(map_.bytes), map_.bytes), map_),
       outbox_(own_.segment.bytes().first(map_.bytes)),
-      mixer_(*device_, model.averaged, map_.shards, outbox_, degree) {
+      mixer_(*device_, model.averaged, map_.shards, outbox_,
+             max_degree(settings.config.topology, max_peers)),
+      extra_state_(settings) {
   own_.pin = device_->pin(own_.segment.bytes());
+}
+
+void Workspace::take_snapshot() {
+  mixer_.begin(gpu::Mixer::Pace::blocking);
+  mixer_.publish(map_.all().count);
+  snapshot_is_fresh_ = true;
+}
+
+void Workspace::accept_as_healthy() {
+  take_snapshot();
+  tolerated_ = mixer_.non_finite();
+  if (tolerated_ > 0) tolerated_tensors_ = non_finite_tensors();
+}
+
+std::set<std::size_t> Workspace::non_finite_tensors() const {
+  std::set<std::size_t> found;
+  for (std::size_t index = 0; index < layout_.size(); ++index) {
+    const std::optional<ElementType> type = layout_[index].averaged_as();
+    if (!type) continue;
+    const std::vector<std::uint64_t>& shape = layout_[index].shape;
+    gpu::with_format(*type, [&]<class Format>(Format) {
+      const std::span elements(
+          reinterpret_cast<const Format::Stored*>(outbox_.data() + map_.tensor_offsets[index]),
+          std::reduce(shape.begin(), shape.end(), std::size_t{1}, std::multiplies()));
+      if (!std::ranges::all_of(elements, Format::is_finite)) found.insert(index);
+    });
+  }
+  return found;
+}
+
+std::string Workspace::first_sick_tensor() const {
+  const std::set<std::size_t> found = non_finite_tensors();
+  for (const std::size_t index : found) {
+    if (!tolerated_tensors_.contains(index)) return layout_[index].name;
+  }
+  return found.empty() ? "" : layout_[*found.begin()].name;
 }
 
 const std::byte* Workspace::bytes_of(const Arrived& arrived) const {
   const ShardRange range = arrived.shards;
   const bool in_model =
       range.first < map_.all().count && range.count <= map_.all().count - range.first;
-  if (in_model && arrived.slot && *arrived.slot < inbox_slots && range.count == 1) {
+  if ((in_model || arrived.purpose == Purpose::state) && arrived.slot && *arrived.slot < inbox_slots && range.count == 1) {
     return &own_.segment.bytes()[slot_offset(map_.bytes, *arrived.slot)];
   }
   if (in_model && !arrived.slot && borrowed_.contains(arrived.from)) {
@@ -30,6 +73,11 @@ const std::byte* Workspace::bytes_of(const Arrived& arrived) const {
 
 void Workspace::take(const Arrived& arrived) {
   const std::byte* bytes = bytes_of(arrived);
+  snapshot_is_fresh_ = false;
+  if (arrived.purpose == Purpose::state) {
+    extra_state_.append(bytes, arrived.shards.first);
+    return;
+  }
   if (arrived.purpose == Purpose::round) {
     mixer_.mix(arrived.shards, bytes, arrived.weight);
     return;
@@ -66,8 +114,14 @@ void Workspace::add_to_mean(std::uint32_t shard, const std::byte* copy) {
 void Workspace::take(const Convened& convened) {
   attempt_ = convened;
   means_.clear();
-  mixer_.begin(gpu::Mixer::Pace::blocking);
-  mixer_.publish(map_.all().count);
+  if (!snapshot_is_fresh_) take_snapshot();
+}
+
+void Workspace::take(const Copied& copied) {
+  mixer_.adopt();
+  extra_state_.load();
+  position.steps = copied.steps;
+  latest_donor_ = copied.donor;
 }
 
 void Workspace::borrow(Rank rank, Descriptor file) {

@@ -1,10 +1,13 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "gpu/mixer.hpp"
 #include "gpu/shard_mean.hpp"
+#include "peer/client/extra_state.hpp"
 #include "peer/client/model.hpp"
+#include "peer/client/pulse.hpp"
 #include "peer/local/segment.hpp"
 #include "proto/local_messages.hpp"
 
@@ -13,16 +16,31 @@ namespace gossip::client {
 /// The trainer's memory, and the work on it that the daemon's notices ask for.
 class Workspace {
  public:
-  Workspace(const Model& model, Rank degree);
+  Workspace(const Settings& settings, const Model& model, Position& position);
 
   gpu::Device& device() { return *device_; }
   gpu::Mixer& mixer() { return mixer_; }
   [[nodiscard]] const Descriptor& shared_memory() const { return own_.segment.file(); }
 
+  Flags& flags() { return flags_in(own_.segment.bytes()); }
+  ExtraState& extra_state() { return extra_state_; }
+  [[nodiscard]] Rank latest_donor() const { return latest_donor_; }
+
+  /// A whole one, now.
+  void take_snapshot();
+  /// Whether the latest snapshot has more non-finite values than the model began with, in a mask
+  /// for instance.
+  [[nodiscard]] bool sick() const { return mixer_.non_finite() > tolerated_; }
+  [[nodiscard]] std::string first_sick_tensor() const;
+  void accept_as_healthy();
+
   void take(const Arrived& arrived);
+  void take(const Copied& copied);
   void take(const Convened& convened);
   void borrow(Rank rank, Descriptor file);
   void return_borrowed();
+
+  Position& position;
 
  private:
   struct PinnedSegment {
@@ -41,12 +59,22 @@ class Workspace {
   [[nodiscard]] const std::byte* bytes_of(const Arrived& arrived) const;
   void add_to_mean(std::uint32_t shard, const std::byte* copy);
 
+  [[nodiscard]] std::set<std::size_t> non_finite_tensors() const;
+
+  const Layout& layout_;
   const ShardMap& map_;
   std::unique_ptr<gpu::Device> device_;
   PinnedSegment own_;
   std::span<std::byte> outbox_;
   std::map<Rank, PinnedSegment> borrowed_;
   gpu::Mixer mixer_;  ///< After the memory that its queued copies use.
+  Pulse pulse_{flags()};
+  ExtraState extra_state_;
+  Rank latest_donor_ = 0;
+
+  bool snapshot_is_fresh_ = false;  ///< Nothing has arrived since `take_snapshot`.
+  std::uint64_t tolerated_ = 0;
+  std::set<std::size_t> tolerated_tensors_;
 
   Convened attempt_;
   std::map<std::uint32_t, PartialMean> means_;

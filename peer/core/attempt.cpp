@@ -9,9 +9,9 @@ namespace {
 
 // What a peer that finished long before the last had learnt has reached the others by gossip.
 std::vector<Rank> contributors_among(const State& state, std::vector<Rank> attendees) {
-  const auto next_round = [&](Rank peer) {
-    return (peer == state.self ? state.status : state.members[peer].status).next_round;
-  };
+  const auto sick = [&](Rank peer) { return state.status_of(peer).condition == Condition::sick; };
+  const auto next_round = [&](Rank peer) { return state.status_of(peer).next_round; };
+  if (!std::ranges::all_of(attendees, sick)) std::erase_if(attendees, sick);
   if (state.status.phase == Phase::start) attendees.resize(1);
   if (state.status.phase == Phase::finish) {
     const std::uint64_t last = next_round(std::ranges::max(attendees, {}, next_round));
@@ -22,14 +22,19 @@ std::vector<Rank> contributors_among(const State& state, std::vector<Rank> atten
 
 }  // namespace
 
+std::uint64_t token_for(const State& state, const std::vector<Rank>& attendees) {
+  Digest digest;
+  digest.add(state.status.ballot).add(static_cast<std::uint64_t>(state.status.phase));
+  for (const Rank peer : attendees) digest.add(peer).add(state.status_of(peer).segment);
+  for (const Rank peer : contributors_among(state, attendees)) digest.add(peer);
+  return digest.value();
+}
+
 Attempt::Attempt(State& state, std::vector<Rank> attendees)
     : state_(state),
       attendees_(std::move(attendees)),
-      contributors_(contributors_among(state, attendees_)) {
-  Digest digest;
-  digest.add(state_.status.ballot).add(static_cast<std::uint64_t>(state_.status.phase));
-  for (const Rank peer : attendees_) digest.add(peer).add(contributes(peer) ? 1U : 0U);
-  token_ = digest.value();
+      contributors_(contributors_among(state, attendees_)),
+      token_(token_for(state, attendees_)) {
   // Past the rounds of absent peers too, in which they would still count as members.
   for (const Member& member : state_.members) {
     first_round_ = std::max(first_round_, member.status.next_round);

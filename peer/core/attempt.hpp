@@ -4,6 +4,9 @@
 
 namespace gossip::core {
 
+/// Peers compute the same token only if they agree on the ballot, and on who attends and contributes.
+std::uint64_t token_for(const State& state, const std::vector<Rank>& attendees);
+
 /// One try at giving a fixed set of peers the same model, bit for bit.
 ///
 /// Each owns a share of the shards. It works out their mean over the contributors (reduce), and the
@@ -15,9 +18,8 @@ class Attempt {
   Attempt(State& state, std::vector<Rank> attendees);
 
   [[nodiscard]] const std::vector<Rank>& attendees() const { return attendees_; }
-  /// At a start only the lowest rank does, and at a finish only peers that are not stale.
+  /// Sick peers do not. At a start only the lowest rank does, and at a finish no stale peer.
   [[nodiscard]] bool contributes(Rank peer) const;
-  /// Peers compute the same token only if they agree on the ballot and on who attends.
   [[nodiscard]] std::uint64_t token() const { return token_; }
   /// The round with which the attendees go on afterwards.
   [[nodiscard]] std::uint64_t first_round() const { return first_round_; }
@@ -34,7 +36,7 @@ class Attempt {
   State& state_;
   std::vector<Rank> attendees_;
   std::vector<Rank> contributors_;
-  std::uint64_t token_ = 0;
+  std::uint64_t token_;
   std::uint64_t first_round_ = 0;
   std::optional<Exchange> exchange_;
   bool has_result_ = false;

@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "proto/local_messages.hpp"
+#include "topology/address.hpp"
 
 // Everything that goes into the protocol core, and everything that comes out.
 
@@ -31,16 +32,44 @@ struct LinkChanged {
   bool up = false;
 };
 
-/// Only time has passed.
-struct Tick {};
+/// The deadline has passed.
+struct Tick {
+  bool pulse = false;  ///< The trainer's process has run since the last one.
+};
 
 using Event = std::variant<FromPeer, Command, TrainerCame, TrainerLeft, LinkChanged, Tick>;
 
+/// Each peer has two connections to each other, so that shards never hold up anything else.
+enum class Lane : std::uint8_t { control, bulk };
+
 struct Send {
   Rank to = 0;
+  std::optional<Rank> via;
   PeerMessage message;
-  std::optional<Shard> payload;  ///< From our trainer's snapshot.
+  Lane lane = Lane::control;
+  Shard payload;  ///< From our trainer's snapshot or its parcel, as the message says. Often empty.
 };
+
+/// Pass on the message being handled, as it is.
+struct Forward {
+  Rank to = 0;
+  Lane lane = Lane::control;
+};
+
+/// Connect to this peer now, unless that is done.
+struct Dial {
+  Rank rank = 0;
+  Address address;
+};
+
+/// Throw away what is queued in the bulk lane to this peer.
+struct Purge {
+  Rank rank = 0;
+};
+
+/// Ask the trainer for a parcel.
+struct WantParcel {};
+struct DropParcel {};
 
 /// Copy the payload of the event being handled into the trainer's shared memory.
 struct Store {
@@ -54,6 +83,7 @@ struct Tell {
 /// Offer our trainer's shared memory to this peer's daemon, if that runs on this host.
 struct LendSegment {
   Rank to = 0;
+  Address address;
 };
 
 /// Hand the shared memory that this peer lent us to our trainer.
@@ -73,6 +103,6 @@ struct Log {
   std::string text;
 };
 
-using Effect = std::variant<Send, Store, Tell, LendSegment, ShareBorrowed, ReturnBorrowed, Log>;
+using Effect = std::variant<Send, Forward, Dial, Purge, WantParcel, DropParcel, Store, Tell, LendSegment, ShareBorrowed, ReturnBorrowed, Log>;
 
 }  // namespace gossip::core

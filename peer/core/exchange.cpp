@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "peer/core/loans.hpp"
+
 namespace gossip::core {
 namespace {
 
@@ -11,6 +13,9 @@ constexpr std::uint32_t window = 16;
 /// How far one leg of a reduction may run ahead of the slowest, since each shard in between holds
 /// a wide running mean in the trainer.
 constexpr std::uint32_t reduce_window = 4;
+
+/// Until a link has shown that it is fast, shards cross it in pieces, each of which is progress.
+constexpr std::size_t piece_bytes = std::size_t{32} << 10U;
 
 /// The longest stretch from `position` that does not wrap around.
 ShardRange stretch(ShardRange range, std::uint32_t start, std::uint32_t position,
@@ -23,22 +28,17 @@ bool is_weight(double value) { return value >= 0 && value <= 1; }
 
 }  // namespace
 
-Exchange::Exchange(State& state, ExchangeId id, Legs legs)
+Exchange::Exchange(State& state, ExchangeId id, Legs legs, std::size_t parcel_bytes)
     : state_(state),
       id_(id),
       serial_(++state.exchanges_begun),
       standing_(state.attendance.standing()),
-      legs_(std::move(legs)) {
+      legs_(std::move(legs)),
+      parcel_bytes_(parcel_bytes) {
   for (auto& [peer, leg] : legs_) {
-    Member& member = state_.members[peer];
     leg.last_progress = state_.now;
-    // A loan can overtake the news of the trainer that it comes from.
-    if (member.borrowed.segment == member.status.segment) leg.in.segment = member.borrowed.segment;
     leg.in.news = leg.receive.count > 0;
-    if (leg.in.news && leg.in.segment != 0 &&
-        !std::exchange(member.borrowed.shared_with_trainer, true)) {
-      state_.effects.emplace_back(ShareBorrowed{peer});
-    }
+    if (leg.in.news && id_.purpose != Purpose::state) leg.in.segment = use_loan(state_, peer);
     const auto offer = state_.offers.find(peer);
     if (offer != state_.offers.end() && offer->second.exchange == id_) {
       on_request(peer, offer->second);
@@ -55,64 +55,115 @@ std::vector<Rank> Exchange::open_legs() const {
   return peers;
 }
 
-bool Exchange::has_open_leg(ExchangeId id, Rank peer) const {
-  return id == id_ && legs_.contains(peer) && legs_.at(peer).open();
+bool Exchange::concerns(ExchangeId id, Rank peer) const {
+  return id == id_ && legs_.contains(peer) && !legs_.at(peer).dropped;
 }
 
 bool Exchange::failed() const {
   return std::ranges::any_of(legs_, [](const auto& entry) { return entry.second.dropped; });
 }
 
+Shard Exchange::shard_at(std::uint32_t index) const {
+  return id_.purpose == Purpose::state ? parcel_shard(parcel_bytes_, index)
+                                       : state_.map.shards[index];
+}
+
+void Exchange::join(Leg& leg, double weight, const Standing& standing) const {
+  if (!leg.joined()) leg.joined_at = leg.last_progress = state_.now;
+  leg.standing = standing;
+  // Peers whose views of the group differ may disagree. The smaller weight is safe for both.
+  leg.weight = std::min(leg.weight, weight);
+}
+
 void Exchange::on_request(Rank from, const Request& request) {
   Leg& leg = legs_.at(from);
+  Leg::Outgoing& out = leg.out;
   if (!is_weight(request.weight) || request.start >= leg.send.count ||
-      request.credit > leg.send.count || request.taken > leg.out.sent) {
+      request.credit > leg.send.count || request.arrived > out.furthest ||
+      request.taken > request.arrived.shards) {
     ++state_.counters.dropped_messages;
     return;
   }
-  if (!leg.joined() || request.taken > leg.out.taken) leg.last_progress = state_.now;
-  leg.join(state_.now);
-  leg.standing = request.standing;
-  // Peers whose views of the group differ may disagree. The smaller weight is safe for both.
-  leg.weight = std::min(leg.weight, request.weight);
-  leg.out.start = request.start;
-  leg.out.in_place = request.segment == state_.status.segment;
-  leg.out.allowed = std::max(leg.out.allowed, request.credit);
-  leg.out.taken = std::max(leg.out.taken, request.taken);
+  join(leg, request.weight, request.standing);
+  if (request.arrived > out.arrived || request.taken > out.taken) leg.last_progress = state_.now;
+  out.start = request.start;
+  out.in_place = request.segment == state_.status.segment && id_.purpose != Purpose::state;
+  out.allowed = std::max(out.allowed, request.credit);
+  out.taken = std::max(out.taken, request.taken);
+  if (request.arrived > out.arrived) {
+    out.arrived = request.arrived;
+    out.sent = std::max(out.sent, out.arrived);
+    judge_link(from, leg);
+  }
+  if (request.gaps > out.gaps) {
+    purge(from, leg);
+    out.gaps = request.gaps;
+    out.sent = out.arrived;
+  }
   // It wants to read the memory of a trainer that we no longer have.
-  if (request.segment != 0 && !leg.out.in_place) decline(from, 0);
+  if (request.segment != 0 && !out.in_place) decline(from, 0);
+}
+
+// A shaped link can let a first burst through at any speed.
+void Exchange::judge_link(Rank peer, const Leg& leg) {
+  constexpr std::uint32_t enough = 4;
+  const std::uint32_t shards = leg.out.arrived.shards;
+  if (leg.out.in_place || shards < std::min(enough, leg.send.count)) return;
+  state_.members[peer].fast_link =
+      (state_.now - leg.out.begun_at) / shards < state_.config.patience / 8;
 }
 
 void Exchange::on_shards(Rank from, const Shards& shards, std::size_t payload_bytes) {
   Leg& leg = legs_.at(from);
-  const bool in_place = leg.in.segment != 0;
-  const bool expected = is_weight(shards.weight) && shards.position == leg.in.arrived &&
-                        shards.count > 0 && shards.count <= leg.in.granted - leg.in.arrived;
-  const ShardRange range =
-      expected ? stretch(leg.receive, leg.in.start, shards.position, in_place ? shards.count : 1)
-               : ShardRange();
-  if (!expected || range.count != shards.count ||
-      payload_bytes != (in_place ? 0 : state_.map.shards[range.first].bytes)) {
+  Leg::Incoming& in = leg.in;
+  if (!is_weight(shards.weight) || leg.receive.count == 0) {
     ++state_.counters.dropped_messages;
     return;
   }
-  leg.join(state_.now);
-  leg.last_progress = state_.now;
-  leg.weight = std::min(leg.weight, shards.weight);
-  leg.in.arrived += range.count;
-
-  std::optional<std::uint32_t> slot;
-  if (!in_place) {
-    slot = state_.inbox.occupy();
-    state_.effects.emplace_back(Store{slot_offset(state_.map.bytes, *slot)});
+  join(leg, shards.weight, shards.standing);
+  if (shards.position > in.arrived && !std::exchange(in.in_gap, true)) {
+    ++in.gaps;
+    in.news = true;
   }
-  state_.inbox.deliver({serial_, from, range.count, slot});
-  state_.tell(Arrived{id_.purpose, from, range, weight_to_apply(leg), slot});
+  if (shards.count == 0) in.news = true;
+  if (shards.count == 0 || shards.position != in.arrived) return;
+
+  const ShardRange range = stretch(leg.receive, in.start, in.arrived.shards, shards.count);
+  const std::size_t room = shard_at(range.first).bytes - in.arrived.bytes;
+  const bool fits = in.segment != 0
+                        ? payload_bytes == 0
+                        : range.count == 1 && payload_bytes > 0 && payload_bytes <= room;
+  if (!fits || range.count != shards.count || range.count > in.granted - in.arrived.shards) {
+    ++state_.counters.dropped_messages;
+    return;
+  }
+  take(from, leg, range, payload_bytes);
 }
 
-double Exchange::weight_to_apply(const Leg& leg) const {
+void Exchange::take(Rank from, Leg& leg, ShardRange range, std::size_t payload_bytes) {
+  Leg::Incoming& in = leg.in;
+  leg.last_progress = state_.now;
+  in.in_gap = false;
+  if (in.segment == 0) {
+    if (!in.slot) in.slot = state_.inbox.occupy();
+    state_.effects.emplace_back(Store{slot_offset(state_.map.bytes, *in.slot) + in.arrived.bytes});
+    in.arrived.bytes += static_cast<std::uint32_t>(payload_bytes);
+    if (in.arrived.bytes < shard_at(range.first).bytes) {
+      in.news = true;
+      return;
+    }
+  }
+  in.arrived = {in.arrived.shards + range.count, 0};
+  const std::optional<std::uint32_t> slot = std::exchange(in.slot, std::nullopt);
+  state_.inbox.deliver({serial_, from, range.count, slot});
+  state_.tell(Arrived{id_.purpose, from, range, weight_to_apply(from, leg), slot});
+}
+
+double Exchange::weight_to_apply(Rank peer, const Leg& leg) {
   if (is_stale(leg.standing, standing_)) return 0;
-  return is_stale(standing_, leg.standing) ? 1.0 / static_cast<double>(legs_.size()) : leg.weight;
+  if (!is_stale(standing_, leg.standing)) return source_ ? 0 : leg.weight;
+  source_ = source_.value_or(peer);
+  return source_ == peer ? 1 : 0;
 }
 
 void Exchange::on_taken(const Inbox::Delivery& delivery) {
@@ -128,11 +179,25 @@ void Exchange::advance() {
   for (auto& [peer, leg] : legs_) {
     if (leg.dropped) continue;
     if (std::exchange(leg.in.news, false)) {
-      state_.send(peer, Request{id_, leg.weight, leg.in.start, leg.in.granted, leg.in.taken,
-                                leg.in.segment, standing_});
+      state_.send(peer, Request{id_, leg.weight, standing_, leg.in.segment, leg.in.start,
+                                leg.in.granted, leg.in.arrived, leg.in.taken, leg.in.gaps});
     }
     send_shards(peer, leg);
   }
+}
+
+std::vector<Rank> Exchange::nudge(Time since) {
+  std::vector<Rank> stalled;
+  for (auto& [peer, leg] : legs_) {
+    if (!leg.open() || leg.last_progress > since) continue;
+    stalled.push_back(peer);
+    leg.in.in_gap = false;
+    leg.in.news = leg.in.taken < leg.receive.count;
+    if (leg.out.taken < leg.out.sent.shards || leg.out.arrived < leg.out.sent) {
+      send(peer, leg, 0, {});
+    }
+  }
+  return stalled;
 }
 
 std::uint32_t Exchange::credit_limit() const {
@@ -176,24 +241,46 @@ void Exchange::grant_credit() {
 
 void Exchange::send_shards(Rank peer, Leg& leg) {
   // A joiner can use any snapshot, and the buffer always holds one.
-  const std::uint32_t ready = id_.purpose == Purpose::join ? leg.send.end() : state_.published;
-  while (leg.out.sent < leg.out.allowed) {
+  const bool donates = id_.purpose == Purpose::model || id_.purpose == Purpose::state;
+  const std::uint32_t ready = donates ? leg.send.end() : state_.published;
+  Leg::Outgoing& out = leg.out;
+  while (out.sent.shards < out.allowed) {
     // Even in place a window at a time, so that acknowledgements show progress through a big model.
-    const std::uint32_t most =
-        leg.out.in_place ? std::min(window, leg.out.allowed - leg.out.sent) : 1;
-    const ShardRange next = stretch(leg.send, leg.out.start, leg.out.sent, most);
+    const std::uint32_t most = out.in_place ? std::min(window, out.allowed - out.sent.shards) : 1;
+    const ShardRange next = stretch(leg.send, out.start, out.sent.shards, most);
     if (next.first >= ready) return;
     const std::uint32_t count = std::min(next.count, ready - next.first);
-    Send send{peer, Shards{id_, leg.weight, leg.out.sent, count}};
-    if (!leg.out.in_place) send.payload = state_.map.shards[next.first];
-    state_.effects.emplace_back(std::move(send));
-    leg.out.sent += count;
-    leg.last_progress = state_.now;
+    const Shard shard = shard_at(next.first);
+    if (out.sent.bytes >= shard.bytes) {  // The peer has acknowledged what cannot be.
+      decline(peer, 0);
+      return;
+    }
+    const std::size_t rest = out.in_place ? 0 : shard.bytes - out.sent.bytes;
+    const std::size_t bytes = state_.members[peer].fast_link ? rest : std::min(rest, piece_bytes);
+    send(peer, leg, count, {shard.offset + out.sent.bytes, bytes});
+    out.sent = bytes == rest
+                   ? Cursor{out.sent.shards + count, 0}
+                   : Cursor{out.sent.shards, out.sent.bytes + static_cast<std::uint32_t>(bytes)};
+    if (out.sent > out.furthest) leg.last_progress = state_.now;
+    out.furthest = std::max(out.furthest, out.sent);
+    out.begun_at = std::min(out.begun_at, state_.now);
   }
 }
 
+void Exchange::send(Rank peer, const Leg& leg, std::uint32_t count, Shard payload) {
+  state_.send(peer, Shards{id_, leg.weight, standing_, leg.out.sent, count},
+              leg.out.in_place ? Lane::control : Lane::bulk, payload);
+}
+
+// Shards that nobody wants would hold up the next ones, and on a slow link all that follow.
+void Exchange::purge(Rank peer, const Leg& leg) {
+  if (leg.out.in_place || leg.out.arrived == leg.out.furthest) return;
+  state_.members[peer].fast_link = false;
+  if (!state_.members[peer].via) state_.effects.emplace_back(Purge{peer});
+}
+
 void Exchange::decline(Rank peer, std::uint64_t current_round) {
-  if (has_open_leg(id_, peer)) state_.send(peer, Decline{id_, current_round});
+  if (legs_.contains(peer) && legs_.at(peer).open()) state_.send(peer, Decline{id_, current_round});
   drop(peer);
 }
 
@@ -202,10 +289,13 @@ void Exchange::decline_all(std::uint64_t current_round) {
 }
 
 void Exchange::drop(Rank peer) {
-  if (!has_open_leg(id_, peer)) return;
+  if (!legs_.contains(peer) || !legs_.at(peer).open()) return;
   Leg& leg = legs_.at(peer);
   leg.dropped = true;
-  if (leg.in.segment == 0) state_.inbox.withdraw(leg.in.granted - leg.in.arrived);
+  purge(peer, leg);
+  if (leg.in.segment != 0) return;
+  state_.inbox.withdraw(leg.in.granted - leg.in.arrived.shards - (leg.in.slot ? 1 : 0));
+  if (leg.in.slot) state_.inbox.vacate(*leg.in.slot);
 }
 
 }  // namespace gossip::core

@@ -32,6 +32,9 @@ class Inbox {
     return slot;
   }
 
+  /// For a slot whose shard will never be whole.
+  void vacate(std::uint32_t slot) { free_.push_back(slot); }
+
   void deliver(const Delivery& delivery) { deliveries_.push_back(delivery); }
   [[nodiscard]] bool idle() const { return deliveries_.empty(); }
 

@@ -7,24 +7,57 @@ namespace gossip::core {
 Meeting::Meeting(State& state, Phase phase) : state_(state), phase_(phase) {
   state_.status.phase = phase;
   ++state_.status.ballot;
+  if (phase == Phase::consensus) ++state_.position.consensuses;
   state_.announce();
 }
 
 bool Meeting::attends(const Member& member) const { return state_.phase_of(member) == phase_; }
 
-bool Meeting::expected(const Member& member) const {
-  if (phase_ == Phase::start) return !attends(member) && member.status.phase != Phase::retired;
-  const Phase phase = state_.phase_of(member);
-  return member.in_doubt(state_.now) || phase == Phase::training ||
-         (phase == Phase::consensus && phase_ == Phase::finish);
-}
-
 std::vector<Rank> Meeting::attendees() const {
   return state_.us_and([&](const Member& member) { return attends(member); });
 }
 
+bool Meeting::has_quorum() const {
+  Rank present = 0;
+  Rank possible = 0;
+  for (Rank rank = 0; rank < state_.listed; ++rank) {
+    present += rank == state_.self || attends(state_.members[rank]) ? 1 : 0;
+    possible += state_.status_of(rank).phase != Phase::retired ? 1 : 0;
+  }
+  return 2 * present > possible && attendees().size() >= state_.config.min_peers;
+}
+
+// Peers that resume from different steps first copy the newest model among them.
+std::vector<Rank> Meeting::still_to_start() const {
+  const auto impatient = [&](Rank rank) { return state_.status_of(rank).impatient; };
+  const bool settles = std::ranges::any_of(attendees(), impatient) && has_quorum();
+  std::vector<Rank> ranks = state_.others([&](const Member& member) {
+    return attends(member) ? member.status.position.steps != state_.position.steps
+                           : !settles && member.status.phase != Phase::retired;
+  });
+  std::erase_if(
+      ranks, [&](Rank rank) { return rank >= state_.listed && !attends(state_.members[rank]); });
+  return ranks;
+}
+
+std::uint64_t Meeting::latest_consensus() const {
+  std::uint64_t latest = 0;
+  for (const Rank rank : attendees()) {
+    latest = std::max(latest, state_.status_of(rank).position.consensuses);
+  }
+  return latest;
+}
+
+// Those who have held this consensus without us will not come to it.
 std::vector<Rank> Meeting::still_to_come() const {
-  return state_.others([&](const Member& member) { return expected(member); });
+  if (phase_ == Phase::start) return still_to_start();
+  const std::uint64_t latest = latest_consensus();
+  return state_.others([&](const Member& member) {
+    const Phase phase = state_.phase_of(member);
+    const bool on_its_way = trains_on(phase) || phase == Phase::healing;
+    return !attends(member) && (on_its_way || member.in_doubt(state_.now)) &&
+           (phase_ == Phase::finish || member.status.position.consensuses < latest);
+  });
 }
 
 std::vector<Rank> Meeting::without_result() const {
@@ -51,17 +84,26 @@ bool Meeting::attempt_is_doomed() const {
     return highest_ballot(pending) > state_.status.ballot ||
            !std::ranges::all_of(pending, [&](Rank rank) { return attends(state_.members[rank]); });
   }
-  return attempt_->failed() || attempt_->attendees() != attendees() || !still_to_come().empty() ||
+  return attempt_->failed() || attempt_->token() != token_for(state_, attendees()) || !still_to_come().empty() ||
          highest_ballot(attempt_->attendees()) > state_.status.ballot;
 }
 
 void Meeting::abandon() {
   if (Exchange* open = exchange()) open->decline_all(0);
-  if (has_result()) state_.status.holds = 0;
+  const bool held = has_result();
   attempt_.reset();
+  if (!held) return;
+  state_.status.holds = 0;
+  state_.announce();
 }
 
-bool Meeting::advance() {
+Phase Meeting::cancel() {
+  abandon();
+  if (phase_ == Phase::consensus) --state_.position.consensuses;
+  return Phase::training;
+}
+
+std::optional<Phase> Meeting::advance() {
   const Status before = state_.status;
   if (attempt_is_doomed()) {
     abandon();
@@ -70,17 +112,18 @@ bool Meeting::advance() {
   if (!attempt_) {
     state_.status.ballot = highest_ballot(attendees());
     if (state_.status.ballot != before.ballot) state_.announce();
-    if (!still_to_come().empty()) return false;
+    if (!still_to_come().empty()) return std::nullopt;
     attempt_.emplace(state_, attendees());
   }
   Attempt& attempt = *attempt_;
   attempt.advance();
-  if (!attempt.has_result()) return false;
+  if (!attempt.has_result()) return std::nullopt;
   state_.status.holds = attempt.token();
   if (state_.status.holds != before.holds) state_.announce();
-  if (!without_result().empty()) return false;
+  if (!without_result().empty()) return std::nullopt;
   conclude(attempt);
-  return true;
+  state_.status.finished = phase_ == Phase::finish;
+  return phase_ == Phase::finish ? Phase::absent : Phase::training;
 }
 
 void Meeting::conclude(const Attempt& attempt) {
@@ -88,14 +131,16 @@ void Meeting::conclude(const Attempt& attempt) {
   for (Rank rank = 0; rank < state_.members.size(); ++rank) {
     Member& member = state_.members[rank];
     if (std::ranges::binary_search(attempt.attendees(), rank)) {
-      member.lagging = false;
+      member.lags_until = {};
       (attempt.contributes(rank) ? met.contributors : met.passengers).push_back(rank);
-    } else {
+    } else if (state_.exists(rank)) {
       met.missing.push_back(rank);
     }
   }
-  state_.status.next_round = std::max(state_.status.next_round, attempt.first_round());
-  state_.attendance = Attendance();
+  state_.next_round = std::max(state_.next_round, attempt.first_round());
+  met.consensuses = state_.position.consensuses = latest_consensus();
+  state_.conduct.become(Condition::steady);
+  state_.attendance = Attendance(state_.now, state_.next_round);
   state_.concluded = state_.status;
   state_.tell(std::move(met));
 }

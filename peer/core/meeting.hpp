@@ -1,6 +1,7 @@
 #pragma once
 
 #include "peer/core/attempt.hpp"
+#include "peer/core/call.hpp"
 
 namespace gossip::core {
 
@@ -10,26 +11,29 @@ namespace gossip::core {
 /// Nobody leads. A peer whose attempt fails raises its ballot, and the others follow the highest
 /// ballot that they see. A peer concludes only when every attendee holds the result or is dead, so
 /// none can leave while another still needs it for a new attempt.
-class Meeting {
+class Meeting final : public Call {
  public:
   Meeting(State& state, Phase phase);
 
-  Exchange* exchange() { return attempt_ ? attempt_->exchange() : nullptr; }
+  Exchange* exchange() override { return attempt_ ? attempt_->exchange() : nullptr; }
   [[nodiscard]] bool has_result() const { return attempt_ && attempt_->has_result(); }
 
-  /// Returns true once the meeting has concluded and the trainer has been told.
-  bool advance();
+  std::optional<Phase> advance() override;
+  Phase cancel() override;
   /// Gives up the current attempt.
   void abandon();
 
-  /// The peers that hold things up.
-  [[nodiscard]] std::vector<Rank> awaited();
+  /// Whether enough are here for a start. Two groups with different models must not both have it.
+  [[nodiscard]] bool has_quorum() const;
+
+  std::vector<Rank> awaited() override;
 
  private:
   [[nodiscard]] bool attends(const Member& member) const;
-  [[nodiscard]] bool expected(const Member& member) const;
   [[nodiscard]] std::vector<Rank> attendees() const;
   [[nodiscard]] std::vector<Rank> still_to_come() const;
+  [[nodiscard]] std::vector<Rank> still_to_start() const;
+  [[nodiscard]] std::uint64_t latest_consensus() const;
   [[nodiscard]] std::vector<Rank> without_result() const;
   [[nodiscard]] std::uint64_t highest_ballot(const std::vector<Rank>& ranks) const;
   [[nodiscard]] bool attempt_is_doomed() const;

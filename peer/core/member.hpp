@@ -21,32 +21,41 @@ struct Member {
     [[nodiscard]] bool contains(std::uint64_t round) const { return first <= round && round < end; }
   };
 
-  std::uint64_t incarnation = 0;
-  std::uint64_t former_incarnation = 0;
   Status status;
+
   bool linked = false;
-  std::uint32_t unanswered_pings = 0;
-  bool silent = false;    ///< It has left too many unanswered.
-  Time doubt_until{};     ///< Until then, a missing connection may not mean that it is dead.
-  std::string objection;  ///< Why what is sent in its name is being dropped.
+  bool heard = false;       ///< From itself, since we last lost our way to it.
+  bool dead = false;        ///< It was suspected for too long.
+  std::optional<Rank> via;  ///< The peer that relays to it.
+  Time doubt_until{};       ///< Until then, a missing connection may not mean that it is dead.
+
+  Time suspected_at = never;
+  std::uint32_t periods_suspected = 0;  ///< Not timed, so that a pause of our own condemns nobody.
+  bool needs_probe = false;
+  Time answered_at = -never;
+  bool reported_lost = false;
 
   Borrowed borrowed;
-
   bool came = false;  ///< It has been starting, with any tensors, since our trainer attached.
   bool told_layout = false;
-  std::optional<std::string> difference;  ///< Between its tensors and ours.
 
   Counted counted;
-  bool lagging = false;  ///< It missed a round, and we do not wait for it until it turns up.
+  Time lags_until{};  ///< It missed a round. We do not wait for it until then, or until it turns up.
   std::optional<std::uint64_t> promised_round;  ///< Except in this one, where we told it to come.
   std::uint32_t resume_at = 0;                  ///< The shard at which our last swap was cut short.
+  bool fast_link = false;                       ///< Whole shards cross it well within `patience`.
+
+  [[nodiscard]] bool lags(Time now) const { return now < lags_until; }
+  [[nodiscard]] bool suspected() const { return suspected_at != never; }
+  [[nodiscard]] bool routable() const { return linked || via; }
+  [[nodiscard]] bool reachable() const { return heard && !dead && routable(); }
+
+  [[nodiscard]] bool has_trainer() const {
+    return reachable() && status.segment != 0 && status.condition != Condition::frozen;
+  }
 
   [[nodiscard]] bool in_doubt(Time now) const {
     return now < doubt_until && !has_trainer() && status.phase != Phase::retired;
-  }
-
-  [[nodiscard]] bool has_trainer() const {
-    return linked && !silent && status.phase != Phase::absent && status.phase != Phase::retired;
   }
 };
 

@@ -3,171 +3,212 @@
 #include <fmt/format.h>
 
 #include "base/phrases.hpp"
+#include "peer/core/guests.hpp"
+#include "peer/core/layouts.hpp"
+#include "peer/core/loans.hpp"
 
 namespace gossip::core {
-
 namespace {
 
-/// Long enough for a live peer to be dialled again.
-constexpr Time benefit_of_doubt = std::chrono::seconds(2);
+/// Long enough for a live peer to be dialled again, or reached through another.
+constexpr Time benefit_of_doubt = std::chrono::seconds(3);
+
+/// A suspect gets a probe of our own this many periods before we give it up.
+constexpr std::uint32_t last_call = 4;
 
 }  // namespace
 
-bool Roster::admits(const Envelope& envelope) {
-  if (envelope.from >= state_.members.size() || envelope.from == state_.self) return false;
-  Member& member = state_.members[envelope.from];
-  if (envelope.fingerprint == state_.fingerprint) {
-    return envelope.incarnation != member.former_incarnation;
+Roster::Roster(State& state) : state_(state), grapevine_(state) {
+  for (const Rank rank : state_.others([](const Member&) { return true; })) {
+    state_.members[rank].doubt_until = state_.now + benefit_of_doubt;
+    state_.effects.emplace_back(Dial{rank, state_.config.peers[rank]});
   }
-  if (member.objection.empty()) {
-    member.objection =
-        envelope.job != state_.config.job
-            ? fmt::format(R"(belongs to job "{:.128}", not "{}")", envelope.job, state_.config.job)
-            : "has a topology file with other peers, topology, every or mode";
+}
+
+bool Roster::admits(const Envelope& envelope) {
+  if (envelope.from >= max_peers || envelope.from == state_.self) return false;
+  if (envelope.via && !state_.exists(*envelope.via)) return false;
+  if (envelope.fingerprint == state_.fingerprint) {
+    objections_.erase(envelope.from);
+    return state_.exists(envelope.from) || std::holds_alternative<Gossip>(envelope.message);
+  }
+  const std::string objection =
+      envelope.job != state_.config.job
+          ? fmt::format(R"(belongs to job "{:.128}", not "{}")", envelope.job, state_.config.job)
+          : "has a topology file with other peers, topology, every or mode";
+  if (objections_.emplace(envelope.from, objection).second) {
     state_.log(Severity::warning, fmt::format("refusing a daemon that calls itself rank {}: it {}",
-                                              envelope.from, member.objection));
+                                              envelope.from, objection));
   }
   return false;
 }
 
-bool Roster::on_heard(Rank from, std::uint64_t incarnation) {
-  Member& member = state_.members[from];
-  member.unanswered_pings = 0;
-  member.silent = false;
-  if (member.incarnation == incarnation) return false;
-  member.former_incarnation = std::exchange(member.incarnation, incarnation);
-  member.objection.clear();
-  return replace_status(from, {});
+std::string Roster::objection_to(Rank rank) const {
+  return objections_.contains(rank) ? objections_.at(rank) : std::string();
 }
 
-bool Roster::on_status(Rank from, const Status& status) {
-  const Member& member = state_.members[from];
-  if (status.serial <= member.status.serial) return false;
-  const bool replaced = replace_status(from, status);
-  const bool connected = status.occasion == Occasion::connected;
-  if (connected) lend_to(from);
-  if (status.occasion != Occasion::news) state_.send_status(from, Occasion::news);
-  compare_layouts(from);
-  return replaced || connected;
-}
-
-bool Roster::replace_status(Rank rank, const Status& status) {
-  Member& member = state_.members[rank];
-  const std::uint64_t former_segment = std::exchange(member.status, status).segment;
-  if (former_segment == status.segment || former_segment == 0) return false;
-  member.counted = {};
-  member.lagging = false;
-  member.told_layout = false;
-  member.resume_at = 0;
-  // Loans come by another road, so we may hold the next trainer's memory already.
-  if (member.borrowed.segment == former_segment) {
-    member.borrowed = {};
-    state_.effects.emplace_back(ReturnBorrowed{rank});
-    state_.tell(Borrow{rank});
+bool Roster::on_gossip(Rank from, std::optional<Rank> via, const Gossip& gossip) {
+  if (gossip.rumours.empty() || gossip.rumours.front().rank != from ||
+      !seat(gossip.rumours.front(), true)) {
+    return false;
   }
+  merge(gossip.rumours.front(), true);
+  for (const Rumour& rumour : std::span(gossip.rumours).subspan(1)) {
+    if (seat(rumour, false)) merge(rumour, false);
+  }
+
+  Member& member = state_.members[from];
+  if (gossip.occasion == Occasion::hello) {
+    lend_to(state_, from);
+    if (!member.linked) state_.effects.emplace_back(Dial{from, state_.config.peers[from]});
+  }
+  if (gossip.occasion == Occasion::ping || gossip.occasion == Occasion::hello) {
+    const Gossip ack = grapevine_.compose(Occasion::ack, from, gossip.occasion == Occasion::ping);
+    state_.effects.emplace_back(Send{from, via, ack});
+    member.told_layout = false;  // In case it was lost.
+  }
+  compare_layouts(state_, from);
   return true;
 }
 
-bool Roster::on_link(Rank rank, bool up) {
+bool Roster::seat(const Rumour& rumour, bool first_hand) {
+  return rumour.rank < state_.listed || seat_guest(state_, rumour, first_hand);
+}
+
+void Roster::merge(const Rumour& rumour, bool first_hand) {
+  const Status& told = rumour.status;
+  if (rumour.rank == state_.self) {
+    const bool wrong = rumour.suspected || told != state_.status;
+    if (told.incarnation < state_.status.incarnation || !wrong) return;
+    state_.status.incarnation = told.incarnation;
+    state_.announce();
+    return;
+  }
+  Member& member = state_.members[rumour.rank];
+  if (told.incarnation < member.status.incarnation || told.incarnation == 0) return;
+  const bool newer = told.incarnation > member.status.incarnation;
+  if (newer) replace_status(rumour.rank, told);
+  const bool accuses = rumour.suspected && !member.suspected();
+  if (accuses) member.suspected_at = state_.now;
+
+  if (first_hand) {
+    member.heard = true;
+  } else if (newer || accuses) {
+    grapevine_.spread(rumour.rank);  // Whoever else missed it needs to hear it too.
+  }
+  if (newer && told.segment != 0 && !member.reachable() && !member.suspected()) {
+    member.needs_probe = true;
+    member.doubt_until = state_.now + benefit_of_doubt;
+  }
+}
+
+void Roster::replace_status(Rank rank, const Status& status) {
   Member& member = state_.members[rank];
-  if (std::exchange(member.linked, up) == up) return false;
+  const Status former = std::exchange(member.status, status);
+  member.suspected_at = never;
+  member.periods_suspected = 0;
+  member.dead = false;
+  // A trainer whose daemon is new may still come back to it, but one that has left will not.
+  if (former.incarnation == 0 || status.segment != 0) member.doubt_until = {};
+  if (status.condition == Condition::sick && former.condition != Condition::sick) {
+    state_.warn(fmt::format("keeps out the model of rank {}, which has non-finite values", rank));
+  }
+  if (status.condition == Condition::frozen && former.condition != Condition::frozen) {
+    state_.warn(fmt::format("does not wait for rank {}, whose trainer is frozen", rank));
+  }
+  if (former.segment == status.segment || former.segment == 0) return;
+  member.counted = {};
+  member.lags_until = {};
+  member.told_layout = false;
+  member.resume_at = 0;
+  return_loan(state_, rank, former.segment);
+  state_.severed.push_back(rank);
+}
+
+void Roster::on_link(Rank rank, bool up) {
+  Member& member = state_.members[rank];
+  if (std::exchange(member.linked, up) == up) return;
   if (up) {
-    lend_to(rank);
-    state_.send_status(rank, Occasion::connected);
-    compare_layouts(rank);
-    return false;
+    lend_to(state_, rank);
+    state_.effects.emplace_back(Send{rank, {}, grapevine_.compose(Occasion::hello, rank, false)});
+    compare_layouts(state_, rank);
+    return;
   }
   state_.log(Severity::info, fmt::format("lost the connection to rank {}", rank));
-  if (member.status.segment != 0) member.doubt_until = state_.now + benefit_of_doubt;
-  Status status = member.status;
-  status.segment = 0;
-  if (status.phase != Phase::retired) status.phase = Phase::absent;
-  return replace_status(rank, status);
+  if (!member.via) cut_off(rank);
+  stop_relaying_through(rank);
 }
 
-void Roster::on_tensors(Rank from, const Tensors& tensors) {
-  if (state_.status.phase != Phase::start || tensors.layout == state_.layout) return;
-  state_.members[from].difference =
-      describe_difference(state_.layout, state_.self, tensors.layout, from);
-}
-
-void Roster::on_lend(const Lend& lend) {
-  Member::Borrowed& borrowed = state_.members[lend.rank].borrowed;
-  if (borrowed.segment != lend.segment) borrowed = {.segment = lend.segment};
-}
-
-void Roster::lend_to_all() {
-  for (const Rank rank : state_.others([](const Member& member) { return member.linked; })) {
-    lend_to(rank);
-  }
-}
-
-void Roster::doubt_everyone() {
-  for (Member& member : state_.members) member.doubt_until = state_.now + benefit_of_doubt;
-}
-
-void Roster::on_attach() {
-  for (const Rank rank : state_.others([](const Member&) { return true; })) {
+void Roster::stop_relaying_through(Rank relay) {
+  for (const Rank rank : state_.others([&](const Member& each) { return each.via == relay; })) {
     Member& member = state_.members[rank];
-    member.came = member.told_layout = member.lagging = member.borrowed.shared_with_trainer = false;
-    member.difference.reset();
-    member.resume_at = 0;
-    compare_layouts(rank);
+    member.via.reset();
+    member.needs_probe = true;
+    if (!member.linked) cut_off(rank);
   }
 }
 
-void Roster::compare_layouts(Rank rank) {
+void Roster::cut_off(Rank rank) {
   Member& member = state_.members[rank];
-  const Phase own = state_.status.phase;
-  if (!member.has_trainer() || member.status.phase != Phase::start) return;
-  member.came = true;
-  if (member.status.layout_digest == state_.status.layout_digest) {
-    member.difference.reset();
-  } else if ((own == Phase::start || trains_on(own)) && !std::exchange(member.told_layout, true)) {
-    state_.send(rank, Tensors{state_.layout});
+  if (member.has_trainer()) {
+    member.doubt_until = state_.now + benefit_of_doubt;
+    member.needs_probe = true;
+  }
+  member.heard = false;
+  return_loan(state_, rank, member.status.segment);
+  state_.severed.push_back(rank);
+}
+
+void Roster::ping(Rank rank, std::optional<Rank> via) {
+  state_.effects.emplace_back(Send{rank, via, grapevine_.compose(Occasion::ping, rank)});
+}
+
+void Roster::suspect(Rank rank) {
+  Member& member = state_.members[rank];
+  if (member.suspected() || member.status.incarnation == 0) return;
+  member.suspected_at = state_.now;
+  grapevine_.spread(rank);
+  // Everyone sees a connection break. Of mere silence they hear from us, or each would wait anew.
+  if (member.linked) {
+    state_.broadcast(
+        {Occasion::news, {state_.rumour_about(state_.self), state_.rumour_about(rank)}});
   }
 }
 
-void Roster::lend_to(Rank rank) {
-  if (state_.config.same_host == SameHost::shared_memory && state_.status.segment != 0) {
-    state_.effects.emplace_back(LendSegment{rank});
-  }
-}
-
-// Pings are counted and not timed, so that a pause of our own condemns nobody.
-void Roster::ping() {
-  const auto allowed = silence_limit(state_.config.patience) / ping_interval;
-  for (const Rank rank : state_.others([](const Member& member) { return member.linked; })) {
+void Roster::on_period() {
+  const auto allowed = static_cast<std::uint32_t>(silence_limit(state_.config.patience) / period);
+  for (const Rank rank :
+       state_.others([](const Member& member) { return member.suspected() && !member.dead; })) {
     Member& member = state_.members[rank];
-    if (member.unanswered_pings++ == allowed) {
-      member.silent = true;
+    if (++member.periods_suspected == allowed - last_call) member.needs_probe = member.reachable();
+    if (member.periods_suspected < allowed) continue;
+    if (member.reachable()) {
       state_.log(Severity::warning, fmt::format("rank {} does not answer", rank));
     }
-    state_.send_status(rank, Occasion::ping);
+    member.dead = true;
+    state_.severed.push_back(rank);
+    stop_relaying_through(rank);
   }
+  report_losses();
 }
 
-std::string Roster::condition_of(Rank rank) const {
-  const Member& member = state_.members[rank];
-  if (!member.objection.empty()) return member.objection;
-  if (!member.linked) return "no connection";
-  if (member.silent || member.incarnation == 0) return "connected, but nothing heard";
-  if (!member.has_trainer()) return "no trainer yet";
-  if (member.status.layout_digest != state_.status.layout_digest) return "different tensors";
-  if (member.status.phase == state_.status.phase) return "exchanging shards";
-  return member.status.phase == Phase::finish ? "finishing" : "still training";
-}
-
-std::string Roster::describe(const std::vector<Rank>& ranks) const {
-  constexpr std::size_t detailed = 4;
-  std::vector<std::string> parts;
-  for (std::size_t index = 0; index < std::min(ranks.size(), detailed); ++index) {
-    parts.push_back(fmt::format("rank {} at {} ({})", ranks[index],
-                                state_.config.peers[ranks[index]].text(),
-                                condition_of(ranks[index])));
+void Roster::report_losses() {
+  const auto lost = [&](const Member& member) {
+    return member.status.segment != 0 && !member.reachable() && !member.in_doubt(state_.now);
+  };
+  std::vector<Rank> gone;
+  std::vector<Rank> back;
+  for (const Rank rank :
+       state_.others([&](const Member& member) { return member.reported_lost != lost(member); })) {
+    Member& member = state_.members[rank];
+    member.reported_lost = !member.reported_lost;
+    (member.reported_lost ? gone : back).push_back(rank);
   }
-  if (ranks.size() > detailed) parts.push_back(name_ranks(std::span(ranks).subspan(detailed)));
-  return parts.empty() ? "its own snapshot" : fmt::to_string(fmt::join(parts, ", "));
+  if (!gone.empty()) {
+    state_.warn(fmt::format("has lost touch with {}; if training goes on there, the group is split",
+                            name_ranks(gone)));
+  }
+  if (!back.empty()) state_.warn(fmt::format("is in touch with {} again", name_ranks(back)));
 }
 
 }  // namespace gossip::core

@@ -1,45 +1,38 @@
 #pragma once
 
-#include "peer/core/state.hpp"
+#include "peer/core/grapevine.hpp"
 
 namespace gossip::core {
 
-/// Keeps `State::members` up to date: who is there, with which tensors, and who has gone silent.
-/// The functions that return a bool say whether the peer's trainer has changed or messages were
-/// lost, so that nothing begun with it can be completed.
+/// Keeps `State::members` up to date with what we hear, and with our connections.
 class Roster {
  public:
-  explicit Roster(State& state) : state_(state) {}
+  explicit Roster(State& state);
 
-  /// Whether this comes from a current daemon of our own group.
+  /// Whether this comes from another daemon of our own group.
   bool admits(const Envelope& envelope);
+  [[nodiscard]] std::string objection_to(Rank rank) const;
 
-  [[nodiscard]] bool on_heard(Rank from, std::uint64_t incarnation);
-  [[nodiscard]] bool on_status(Rank from, const Status& status);
-  [[nodiscard]] bool on_link(Rank rank, bool up);
-  void on_tensors(Rank from, const Tensors& tensors);
-  void on_lend(const Lend& lend);
+  /// Returns false, and ignores it, unless its sender is who it claims to be.
+  bool on_gossip(Rank from, std::optional<Rank> via, const Gossip& gossip);
+  void on_link(Rank rank, bool up);
+  void on_period();
 
-  void lend_to_all();
-  /// For a new daemon in a group that trains already, and has yet to find it.
-  void doubt_everyone();
-  /// Forgets what concerned our previous trainer, and compares the new one's tensors.
-  void on_attach();
-
-  static constexpr Time ping_interval = std::chrono::milliseconds(500);
-  /// Only a peer that waits pings, so a group that trains or idles sends none.
-  void ping();
-
-  /// Names these peers, and what is known of why they hold us up.
-  [[nodiscard]] std::string describe(const std::vector<Rank>& ranks) const;
+  void ping(Rank rank, std::optional<Rank> via);
+  /// Our own probe of this peer has gone unanswered.
+  void suspect(Rank rank);
 
  private:
-  bool replace_status(Rank rank, const Status& status);
-  void compare_layouts(Rank rank);
-  void lend_to(Rank rank);
-  [[nodiscard]] std::string condition_of(Rank rank) const;
+  bool seat(const Rumour& rumour, bool first_hand);
+  void merge(const Rumour& rumour, bool first_hand);
+  void replace_status(Rank rank, const Status& status);
+  void stop_relaying_through(Rank relay);
+  void cut_off(Rank rank);
+  void report_losses();
 
   State& state_;
+  Grapevine grapevine_;
+  std::map<Rank, std::string> objections_;  ///< Why what is sent in a rank's name is dropped.
 };
 
 }  // namespace gossip::core

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "peer/core/prober.hpp"
+
 namespace gossip::core {
 
 namespace {
@@ -10,6 +12,14 @@ namespace {
 /// In overlapped mode, neighbours that come late may cost us one `patience`, and after that one
 /// part in this many of our time. That rides out jitter, and a slow peer cannot set our pace.
 constexpr int forgiveness = 32;
+
+/// How many times `patience` we remember that a neighbour missed a round. One that is only a little
+/// behind might otherwise never get the chance to show that it keeps up.
+constexpr int grudge = 16;
+
+bool takes_part(const State& state, const Member& member) {
+  return state.phase_of(member) == Phase::training && member.status.condition < Condition::away;
+}
 
 }  // namespace
 
@@ -21,12 +31,12 @@ Round::Round(State& state, bool urgent) : state_(state), overlapped_(!urgent), b
 }
 
 void Round::open_next() {
-  const std::uint64_t round = state_.status.next_round++;
+  const std::uint64_t round = state_.next_round++;
   state_.attendance.take_number(round);
   // A peer that has left still counts in the rounds that it took part in. Otherwise slower peers
   // would work out a different graph for them than their neighbours did.
   const std::vector<Rank> group = state_.us_and([&](const Member& member) {
-    return trains_on(state_.phase_of(member)) ||
+    return (trains_on(state_.phase_of(member)) && member.status.condition < Condition::away) ||
            (member.status.layout_digest == state_.status.layout_digest &&
             member.status.next_round > round);
   });
@@ -47,15 +57,20 @@ void Round::publish(std::uint32_t count) {
   last_published_ = state_.now;
 }
 
-void Round::cancel() { exchange_->decline_all(state_.status.next_round); }
+void Round::cancel() { exchange_->decline_all(0); }
 
 Time Round::deadline_of(Rank peer, const Leg& leg) const {
   if (!urgent() || !leg.open()) return never;
-  if (leg.joined()) return std::max(leg.last_progress, last_published_) + state_.config.patience;
+  const Time patience = state_.config.patience;
+  if (leg.joined()) return std::max(leg.last_progress, last_published_) + patience;
+  // Two late peers wait for each other, or they would never meet.
   const Member& member = state_.members[peer];
-  if (member.lagging && member.promised_round != number()) return begun_;
-  const Time from = overlapped_ ? std::min(begun_, waiting_since_ - state_.waited) : begun_;
-  return from + state_.config.patience;
+  const bool late = member.status.condition > state_.conduct.condition();
+  if ((member.lags(state_.now) || late) && member.promised_round != number()) return begun_;
+  Time from = overlapped_ ? std::min(begun_, waiting_since_ - state_.waited) : begun_;
+  // The whole group's patience with a silent peer runs from when the first of us waited for it.
+  if (member.suspected()) from = std::min(from, member.suspected_at - Prober::latency);
+  return from + patience;
 }
 
 Time Round::deadline() const {
@@ -71,18 +86,18 @@ bool Round::advance() {
   if (std::exchange(behind_, false) && std::ranges::none_of(exchange_->legs(), [](const auto& leg) {
         return leg.second.joined();
       })) {
-    cancel();
+    exchange_->decline_all(state_.next_round);
     open_next();
   }
   for (const auto& [peer, leg] : exchange_->legs()) {
     Member& member = state_.members[peer];
-    if (state_.phase_of(member) != Phase::training) {
+    if (!takes_part(state_, member)) {
       exchange_->decline(peer, 0);
     } else if (deadline_of(peer, leg) <= state_.now) {
-      member.lagging = true;
-      exchange_->decline(peer, state_.status.next_round);
+      if (!member.lags(state_.now)) member.lags_until = state_.now + (grudge * state_.config.patience);
+      exchange_->decline(peer, state_.next_round);
     } else if (leg.joined() && !leg.dropped) {
-      member.lagging = false;
+      member.lags_until = {};
     }
   }
   exchange_->advance();
@@ -91,14 +106,16 @@ bool Round::advance() {
   return true;
 }
 
-void Round::settle_with(Member& member, const Leg& leg) {
+void Round::settle_with(Rank peer, const Leg& leg) {
+  Member& member = state_.members[peer];
   if (!leg.joined()) return;
-  const bool whole = leg.in.arrived == leg.receive.count;
-  if (whole && leg.standing.absence == 0) state_.attendance.caught_up();
+  const bool whole = leg.received_all();
+  if (whole) state_.conduct.on_swap(exchange_->standing(), leg.standing);
+  if (whole && leg.standing.absence == 0 && exchange_->source().value_or(peer) == peer) state_.attendance.caught_up();
   // Only a swap that got somewhere moves the start: a late shard is slow to come in a blocking
   // round, and asking for it first again and again would starve them all.
-  const bool partial = leg.in.arrived > 0 && !whole;
-  member.resume_at = partial ? (leg.in.start + leg.in.arrived) % leg.receive.count : 0;
+  const bool partial = leg.in.arrived.shards > 0 && !whole;
+  member.resume_at = partial ? (leg.in.start + leg.in.arrived.shards) % leg.receive.count : 0;
 }
 
 void Round::report() {
@@ -107,15 +124,15 @@ void Round::report() {
   Time last_came{};
   for (const auto& [peer, leg] : exchange_->legs()) {
     last_came = std::max(last_came, std::min(leg.joined_at, state_.now));
-    settle_with(state_.members[peer], leg);
-    if (leg.in.arrived == leg.receive.count) {
+    settle_with(peer, leg);
+    if (leg.received_all()) {
       ended.mixed_with.push_back(peer);
     } else {
       missed.insert(peer);
     }
     if (leg.complete()) {
       ++state_.counters.swaps_completed;
-    } else if (leg.in.arrived > 0 || leg.out.sent > 0) {
+    } else if (leg.in.arrived.shards > 0 || leg.out.furthest.shards > 0) {
       ++state_.counters.swaps_cut_short;
     } else {
       ++state_.counters.swaps_missed;
@@ -127,11 +144,17 @@ void Round::report() {
   for (const Neighbour& planned :
        neighbours(state_.config.topology, everyone, state_.self, number())) {
     if (!exchange_->legs().contains(planned.rank) &&
-        state_.phase_of(state_.members[planned.rank]) != Phase::training) {
+        !takes_part(state_, state_.members[planned.rank])) {
       missed.insert(planned.rank);
     }
   }
   ended.missed.assign(missed.begin(), missed.end());
+  for (const Rank rank : everyone) {
+    const Phase phase = state_.phase_of(state_.members[rank]);
+    if (phase == Phase::finish) ended.finishing.push_back(rank);
+    if (phase != Phase::absent) ++ended.present;
+  }
+  state_.attendance.end_round(urgent() ? state_.now - waiting_since_ : Time());
   state_.tell(std::move(ended));
 }
 

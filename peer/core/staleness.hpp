@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <utility>
 
 #include "peer/core/events.hpp"
 
@@ -14,18 +15,27 @@ inline constexpr std::uint64_t stale_rounds = 16;
 /// Keeps track of how regularly our own trainer has come to its rounds.
 class Attendance {
  public:
+  /// For a trainer that has the group's model now, and will go on with this round.
+  Attendance(Time now, std::uint64_t next_round) : previous_(now), next_(next_round) {}
+
   /// Returns the time since the previous round began.
   Time begin_round(Time now) {
-    pace_ = now - previous_.value_or(now);
-    previous_ = now;
+    const Time interval = now - std::exchange(previous_, now);
+    pace_ = interval - std::exchange(waited_, {});
     longest_pause_ = std::max(longest_pause_, pace_);
-    return pace_;
+    return interval;
   }
+
+  void end_round(Time waited) { waited_ = waited; }
 
   /// Called for each number that a round takes.
   void take_number(std::uint64_t round) {
-    skipped_ += round - next_.value_or(round);
+    skipped_ += round - next_;
     next_ = round + 1;
+  }
+
+  [[nodiscard]] std::uint64_t rounds_behind(std::uint64_t round) const {
+    return round - next_;
   }
 
   /// We have mixed with a neighbour that was there all along.
@@ -40,11 +50,12 @@ class Attendance {
   }
 
  private:
-  std::optional<Time> previous_;
-  std::optional<std::uint64_t> next_;
+  Time previous_;
+  std::uint64_t next_;
   std::uint64_t skipped_ = 0;
   Time longest_pause_{};
   Time pace_{};
+  Time waited_{};
 };
 
 /// Skipped rounds alone do not tell: when a partition heals, the side that counted more slowly

@@ -1,70 +1,90 @@
 #include "peer/core/start.hpp"
 
+#include "base/phrases.hpp"
+
 namespace gossip::core {
 
-Start::Outcome Start::advance() {
+std::optional<Phase> Start::advance() {
   // Attendees that conclude before us must not be mistaken for a group that trains already.
-  if (!meeting_.has_result()) {
-    const std::vector<Rank> donors =
-        state_.others([&](const Member& member) { return trains_on(state_.phase_of(member)); });
-    if (!donors.empty()) return copy_from_one_of(donors);
-    if (copy_) abandon();
-
-    const std::vector<Rank> strangers = state_.others([&](const Member& member) {
-      return member.difference || (member.has_trainer() && member.status.phase != Phase::finish &&
-                                   member.status.layout_digest != state_.status.layout_digest);
-    });
-    if (!strangers.empty()) return judge_strangers(strangers);
+  if (meeting_.has_result()) return meeting_.advance();
+  if (const auto donors = best_donors(state_, trains_on); !donors.empty()) {
+    return copy_from(donors, true);
   }
-  return meeting_.advance() ? Outcome::started : Outcome::pending;
+  if (const auto donors = newer_starters(); !donors.empty()) return copy_from(donors, false);
+  copy_.abandon();
+
+  const std::vector<Rank> done = state_.others([](const Member& member) {
+    return member.status.phase == Phase::retired && member.status.finished;
+  });
+  if (!done.empty() && !state_.status.finished) {
+    return fail(Failure::alone, fmt::format("rank {} has come too late: {} finished without it",
+                                            state_.self, name_ranks(done)));
+  }
+
+  std::vector<Rank> strangers = state_.others([&](const Member& member) {
+    return member.has_trainer() && member.status.phase != Phase::finish &&
+           member.status.layout_digest != state_.status.layout_digest;
+  });
+  for (const auto& [rank, difference] : state_.differences) strangers.push_back(rank);
+  return strangers.empty() ? meeting_.advance() : judge_strangers(strangers);
+}
+
+std::vector<Rank> Start::newer_starters() const {
+  const auto steps_of = [&](const Member& member) {
+    return state_.phase_of(member) == Phase::start ? member.status.position.steps : 0;
+  };
+  std::uint64_t newest = 0;
+  for (const Member& member : state_.members) newest = std::max(newest, steps_of(member));
+  if (newest <= state_.position.steps) return {};
+  return state_.others([&](const Member& member) { return steps_of(member) == newest; });
+}
+
+std::optional<Phase> Start::copy_from(const std::vector<Rank>& donors, bool they_train) {
+  meeting_.abandon();
+  const std::optional<Handover> handover = copy_.advance(donors);
+  if (!handover) return std::nullopt;
+  state_.position = handover->position;
+  if (!they_train) {
+    state_.announce();
+    return std::nullopt;
+  }
+  state_.next_round = handover->next_round;
+  state_.attendance = Attendance(state_.now, state_.next_round);
+  state_.conduct.become(Condition::away);  // Its first steps may take long, and hold up nobody.
+  state_.tell(Met{.consensuses = state_.position.consensuses});
+  return Phase::training;
 }
 
 // We stay until everyone has come, so that each of them gets this error and none waits for us.
-Start::Outcome Start::judge_strangers(const std::vector<Rank>& strangers) {
-  const bool everyone_came = state_
-                                 .others([](const Member& member) {
-                                   return !member.came && member.status.phase != Phase::retired;
-                                 })
-                                 .empty();
+std::optional<Phase> Start::judge_strangers(const std::vector<Rank>& strangers) {
+  const std::vector<Rank> missing = state_.others(
+      [](const Member& member) { return !member.came && member.status.phase != Phase::retired; });
+  const bool everyone_came = missing.empty() || missing.front() >= state_.listed;
   for (const Rank rank : strangers) {
-    const Member& stranger = state_.members[rank];
-    if (stranger.difference && (trains_on(stranger.status.phase) || everyone_came)) {
-      state_.tell(Failed{Failure::mismatch, *stranger.difference});
-      return Outcome::failed;
+    if (state_.differences.contains(rank) &&
+        (trains_on(state_.members[rank].status.phase) || everyone_came || state_.status.impatient)) {
+      return fail(Failure::mismatch, state_.differences.at(rank));
     }
   }
-  return Outcome::pending;
+  return std::nullopt;
 }
 
-Start::Outcome Start::copy_from_one_of(const std::vector<Rank>& donors) {
-  if (copy_) {
-    const auto& [donor, leg] = *copy_->legs().begin();
-    if (leg.complete()) {
-      copy_->advance();
-      state_.status.next_round = state_.members[donor].status.next_round;
-      state_.tell(Met{.contributors = {donor}});
-      return Outcome::started;
-    }
-    const bool stalled =
-        state_.inbox.idle() && state_.now - leg.last_progress >= state_.config.patience;
-    if (leg.dropped || stalled || !std::ranges::binary_search(donors, donor)) abandon();
-  }
-  if (!copy_) {
-    abandon();
-    const Rank donor = donors[(state_.self + copies_tried_++) % donors.size()];
-    copy_.emplace(state_, ExchangeId{Purpose::join, state_.exchanges_begun},
-                  Exchange::Legs{{donor, {.receive = state_.map.all()}}});
-  }
-  copy_->advance();
-  return Outcome::pending;
+std::optional<Phase> Start::fail(Failure failure, std::string reason) {
+  state_.tell(Failed{failure, std::move(reason)});
+  return cancel();
 }
 
-void Start::abandon() {
+bool Start::hurry() {
+  if (state_.differences.empty() && (copy_.donor() || !meeting_.has_quorum())) return false;
+  state_.status.impatient = true;
+  state_.announce();
+  return true;
+}
+
+Phase Start::cancel() {
   meeting_.abandon();
-  if (copy_) copy_->decline_all(0);
-  copy_.reset();
+  copy_.abandon();
+  return Phase::absent;
 }
-
-std::vector<Rank> Start::awaited() { return copy_ ? copy_->open_legs() : meeting_.awaited(); }
 
 }  // namespace gossip::core

@@ -1,33 +1,37 @@
 #pragma once
 
+#include "peer/core/copy.hpp"
 #include "peer/core/meeting.hpp"
 
 namespace gossip::core {
 
-/// Gets a new trainer the group's model: from a meeting if the group is starting, or as a copy from
-/// one peer, the donor, if it trains already. Fails if a peer has different tensors.
-class Start {
+/// Gets a new trainer the group's model: from a meeting if the group is starting, or as a copy if
+/// it trains already. Fails if a peer has different tensors, or if the group has finished.
+class Start final : public Call {
  public:
-  enum class Outcome : std::uint8_t { pending, started, failed };
+  explicit Start(State& state) : state_(state), meeting_(state, Phase::start), copy_(state) {}
 
-  explicit Start(State& state) : state_(state), meeting_(state, Phase::start) {}
-
-  Exchange* exchange() { return copy_ ? &*copy_ : meeting_.exchange(); }
-
-  /// Once this returns anything but `pending`, the trainer has been told.
-  Outcome advance();
-  void abandon();
-
-  [[nodiscard]] std::vector<Rank> awaited();
+  std::optional<Phase> advance() override;
+  Phase cancel() override;
+  Exchange* exchange() override { return copy_.donor() ? copy_.exchange() : meeting_.exchange(); }
+  std::vector<Rank> awaited() override {
+    return copy_.donor() ? copy_.awaited() : meeting_.awaited();
+  }
+  void on_handover(Rank from, const Handover& handover) override {
+    copy_.on_handover(from, handover);
+  }
+  void on_period() override { copy_.on_period(); }
+  bool hurry() override;
 
  private:
-  Outcome judge_strangers(const std::vector<Rank>& strangers);
-  Outcome copy_from_one_of(const std::vector<Rank>& donors);
+  [[nodiscard]] std::vector<Rank> newer_starters() const;
+  std::optional<Phase> copy_from(const std::vector<Rank>& donors, bool they_train);
+  std::optional<Phase> judge_strangers(const std::vector<Rank>& strangers);
+  std::optional<Phase> fail(Failure failure, std::string reason);
 
   State& state_;
   Meeting meeting_;
-  std::optional<Exchange> copy_;
-  std::size_t copies_tried_ = 0;
+  Copy copy_;
 };
 
 }  // namespace gossip::core

@@ -1,18 +1,46 @@
 #include "peer/core/state.hpp"
 
+#include <fmt/format.h>
+
 namespace gossip::core {
 
-void State::send_status(Rank to, Occasion occasion) {
-  ++status.serial;
-  Status message = status;
-  message.occasion = occasion;
-  send(to, message);
+State::State(Identity identity, Time start)
+    : fingerprint(identity.config.fingerprint()),
+      listed(identity.config.world_size()),
+      config(std::move(identity.config)),
+      self(identity.rank),
+      now(start),
+      status{.incarnation = identity.incarnation},
+      conduct(config.patience, start) {
+  std::ranges::move(identity.guests, std::back_inserter(config.peers));
+  members.resize(config.peers.size());
+}
+
+void State::warn(std::string text) {
+  constexpr Time repeat_after = std::chrono::seconds(30);
+  constexpr std::size_t most_untold = 16;
+  std::erase_if(warned, [&](const auto& entry) { return now - entry.second >= repeat_after; });
+  if (!warned.emplace(text, now).second) return;
+  log(Severity::info, fmt::format("rank {} {}", self, text));
+  if (untold_warnings.size() == most_untold) untold_warnings.erase(untold_warnings.begin());
+  untold_warnings.push_back(std::move(text));
+}
+
+Rumour State::rumour_about(Rank rank) const {
+  return {rank, status_of(rank), members[rank].suspected(),
+          rank < listed ? std::string() : config.peers[rank].text()};
 }
 
 void State::announce() {
-  for (const Rank rank : others([](const Member& member) { return member.linked; })) {
-    send_status(rank, Occasion::news);
-  }
+  ++status.incarnation;
+  status.condition = conduct.condition();
+  status.position = position;
+  status.next_round = next_round;
+  broadcast({Occasion::news, {rumour_about(self)}});
+}
+
+void State::broadcast(const Gossip& news) {
+  for (const Rank rank : others(std::mem_fn(&Member::routable))) send(rank, news);
 }
 
 Phase State::phase_of(const Member& member) const {

@@ -5,12 +5,13 @@
 
 #include <cstring>
 #include <random>
+#include <thread>
 
 #include "base/overloaded.hpp"
 #include "peer/core/core.hpp"
+#include "peer/daemon/applicant.hpp"
 #include "peer/daemon/lobby.hpp"
 #include "peer/daemon/network.hpp"
-#include "peer/daemon/signals.hpp"
 #include "peer/local/door.hpp"
 #include "peer/local/segment.hpp"
 #include "proto/codec.hpp"
@@ -23,33 +24,43 @@ std::uint64_t random_name() {
   return std::uniform_int_distribution<std::uint64_t>(1)(source);
 }
 
+core::Time now() { return Clock::now().time_since_epoch(); }
+
+std::uint64_t first_incarnation() {
+  return static_cast<std::uint64_t>(std::chrono::system_clock::now().time_since_epoch() /
+                                    std::chrono::microseconds(1));
+}
+
 /// Gives the protocol core a clock and sockets: turns what happens into events, and carries out the
 /// effects.
 class Daemon {
  public:
-  Daemon(const Config& config, Rank rank)
-      : config_(config),
-        sender_{config.job, config.fingerprint(), rank, random_name()},
-        core_(config, rank),
-        lobby_(config.peers[rank], {.trainer_came = std::bind_front(&Daemon::on_trainer_came, this),
-                                    .trainer_left = std::bind_front(&Daemon::on_trainer_left, this),
-                                    .command = std::bind_front(&Daemon::on_command, this)}),
-        network_(config, rank,
+  Daemon(const Config& file, const Address& own, const core::Identity& identity)
+      : file_(file),
+        own_(own),
+        sender_{file.job, identity.config.fingerprint(), identity.rank},
+        core_(identity, now()),
+        lobby_(own, {.trainer_came = std::bind_front(&Daemon::on_trainer_came, this),
+                     .trainer_left = std::bind_front(&Daemon::on_trainer_left, this),
+                     .command = std::bind_front(&Daemon::on_command, this)}),
+        network_(file, own,
                  {.message = std::bind_front(&Daemon::on_message, this),
                   .link = [this](Rank peer, bool up) { handle(core::LinkChanged{peer, up}); }}) {}
 
-  void serve_until(const Signals& stop) {
+  void serve_until(Stop& stop) {
     PollSet poll;
-    for (bool stopped = false; !stopped;) {
-      poll.add(stop.descriptor(), [&] { stopped = true; });
+    while (!stop.requested()) {
+      if (core_.deadline() <= now()) {
+        handle(core::Tick{segment_ && flags_in(segment_->bytes()).pulse.exchange(false)});
+      }
+      stop.watch(poll);
       // A neighbour lends its memory before it says anything over TCP, and is heard in that order.
       lobby_.watch(poll);
       network_.watch(poll);
       poll.wake_by(Clock::time_point(core_.deadline()));
       poll.wait();
-      if (Clock::time_point(core_.deadline()) <= Clock::now()) handle(core::Tick());
     }
-    const core::Counters& counted = core_.counters();
+    const core::Counters& counted = core_.state().counters;
     spdlog::info("stopping. Swaps: {} completed, {} missed, {} cut short. Messages dropped: {}",
                  counted.swaps_completed, counted.swaps_missed, counted.swaps_cut_short,
                  counted.dropped_messages + malformed_);
@@ -57,10 +68,10 @@ class Daemon {
 
  private:
   void on_trainer_came(const Attach& attach, Descriptor file) {
-    if (attach.fingerprint != sender_.fingerprint) {
+    if (attach.fingerprint != file_.fingerprint()) {
       throw std::runtime_error(fmt::format(
           R"(the daemon at {} (job "{}") was started with another topology file than the trainer)",
-          config_.peers[sender_.from].text(), config_.job));
+          own_.text(), file_.job));
     }
     const ShardMap map(attach.layout);
     if (map.shards.empty()) throw std::runtime_error("the trainer has nothing to average");
@@ -68,6 +79,9 @@ class Daemon {
     segment_name_ = random_name();
     spdlog::info("a trainer has attached, with {} tensors of {} bytes", attach.layout.size(),
                  map.bytes);
+    const bool has_key = file_.security == Security::curve;
+    lobby_.tell(Attached{sender_.from, core_.state().config.world_size(),
+                         has_key ? absolute(key_file_of(file_.job)).string() : ""});
     handle(core::TrainerCame{attach, segment_name_});
   }
 
@@ -79,17 +93,21 @@ class Daemon {
 
   void on_command(const Command& command, Descriptor file) {
     if (const auto* lend = std::get_if<Lend>(&command)) {
-      if (lend->fingerprint != sender_.fingerprint || lend->rank >= config_.world_size() || !file ||
-          config_.same_host != SameHost::shared_memory) {
+      if (lend->fingerprint != sender_.fingerprint || lend->rank >= max_peers || !file ||
+          file_.same_host != SameHost::shared_memory) {
         return;
       }
       spdlog::info("rank {} is on this host; its shards come through shared memory", lend->rank);
       borrowed_[lend->rank] = std::move(file);
     }
+    if (const auto* parcel = std::get_if<Parcel>(&command); parcel != nullptr && parcel->bytes > 0) {
+      if (parcel_) return;
+      parcel_ = std::make_shared<Segment>(std::move(file), parcel->bytes);
+    }
     handle(command);
   }
 
-  void on_message(std::string_view header, std::string_view payload) {
+  void on_message(std::string_view header, zmq::message_t& payload) {
     core::FromPeer event{.payload_bytes = payload.size()};
     try {
       event.envelope = decode<Envelope>(header);
@@ -99,18 +117,27 @@ class Daemon {
       }
       return;
     }
-    handle(std::move(event), payload);
-    if (!payload.empty()) lobby_.flush();  // The trainer can mix it while it is in the cache.
+    const bool has_payload = !payload.empty();
+    handle(std::move(event), header, &payload);
+    if (has_payload) lobby_.flush();  // The trainer can mix it while it is in the cache.
   }
 
-  void handle(const core::Event& event, std::string_view payload = {}) {
+  void handle(const core::Event& event, std::string_view header = {},
+              zmq::message_t* payload = nullptr) {
     const Overloaded perform{
         [&](core::Send& send) { transmit(send); },
+        [&](core::Forward& forward) {
+          network_.send(forward.to, forward.lane, header, std::move(*payload));
+        },
+        [&](core::Dial& dial) { network_.dial(dial.rank, dial.address); },
+        [&](core::Purge& purge) { network_.purge_bulk(purge.rank); },
+        [&](core::WantParcel&) { flags_in(segment_->bytes()).state_wanted = true; },
+        [&](core::DropParcel&) { parcel_.reset(); },
         [&](core::Store& store) {
-          std::memcpy(&segment_->bytes()[store.offset], payload.data(), payload.size());
+          std::memcpy(&segment_->bytes()[store.offset], payload->data(), payload->size());
         },
         [&](core::Tell& tell) { lobby_.tell(tell.notice); },
-        [&](core::LendSegment& lend) { lend_segment(lend.to); },
+        [&](core::LendSegment& lend) { lend_segment(lend.address); },
         [&](core::ShareBorrowed& share) {
           lobby_.tell(Borrow{share.rank}, &borrowed_.at(share.rank));
         },
@@ -119,28 +146,32 @@ class Daemon {
           const bool warns = log.severity == core::Severity::warning;
           spdlog::log(warns ? spdlog::level::warn : spdlog::level::info, "{}", log.text);
         }};
-    for (core::Effect& effect : core_.handle(Clock::now().time_since_epoch(), event)) {
+    for (core::Effect& effect : core_.handle(now(), event)) {
       std::visit(perform, effect);
     }
   }
 
   void transmit(core::Send& send) {
     zmq::message_t payload;
-    if (send.payload) {
+    if (send.payload.bytes > 0) {
       // ZeroMQ reads the bytes where they lie, perhaps after the trainer has left.
       using Owner = std::shared_ptr<Segment>;
+      const bool is_state = std::get<Shards>(send.message).exchange.purpose == Purpose::state;
+      const Owner& source = is_state ? parcel_ : segment_;
       payload.rebuild(
-          &segment_->bytes()[send.payload->offset], send.payload->bytes,
+          &source->bytes()[send.payload.offset], send.payload.bytes,
           [](void* /*data*/, void* owner) { delete static_cast<Owner*>(owner); },
-          new Owner(segment_));
+          new Owner(source));
     }
     Envelope envelope = sender_;
+    envelope.to = send.to;
+    envelope.via = send.via;
     envelope.message = std::move(send.message);
-    network_.send(send.to, encode(std::move(envelope)), std::move(payload));
+    network_.send(send.via.value_or(send.to), send.lane, encode(std::move(envelope)), std::move(payload));
   }
 
-  void lend_segment(Rank to) const {
-    Descriptor socket = door::connect(config_.peers[to]);
+  void lend_segment(const Address& to) const {
+    Descriptor socket = door::connect(to);
     if (!socket) return;
     Channel channel(std::move(socket));
     channel.send(encode<Command>(Lend{sender_.fingerprint, sender_.from, segment_name_}),
@@ -148,13 +179,15 @@ class Daemon {
     channel.flush();
   }
 
-  const Config& config_;
+  const Config& file_;  ///< For a guest, its peers are not the group's.
+  const Address& own_;
   Envelope sender_;  ///< What all our messages have in common.
   core::Core core_;
   Lobby lobby_;
   Network network_;
 
   std::shared_ptr<Segment> segment_;
+  std::shared_ptr<Segment> parcel_;
   std::uint64_t segment_name_ = 0;
   std::map<Rank, Descriptor> borrowed_;
   std::uint64_t malformed_ = 0;
@@ -162,14 +195,24 @@ class Daemon {
 
 }  // namespace
 
-void run(const Config& config, Rank rank) {
+void run(const Config& file, Rank place, std::optional<pid_t> owner) {
   // ZeroMQ mallocs every shard that it receives. By default each would be mapped and faulted anew.
   mallopt(M_MMAP_THRESHOLD, 4 * max_shard_bytes);
   mallopt(M_TRIM_THRESHOLD, inbox_slots * max_shard_bytes);
-  const Signals stop{SIGINT, SIGTERM};
-  Daemon daemon(config, rank);
-  spdlog::info(R"(rank {} of {} in job "{}", listening on {})", rank, config.world_size(),
-               config.job, config.peers[rank].text());
+  Stop stop(owner);
+  const Address& own = file.peers[place];
+  if (owner) {
+    // A launcher or a service manager that restarts the daemon itself goes first.
+    std::this_thread::sleep_for(std::chrono::milliseconds(500));
+    if (door::connect(own)) return;
+  }
+  std::optional<core::Identity> identity =
+      file.join ? apply(file, *file.join, own, stop) : core::Identity{file, place};
+  if (!identity) return;
+  identity->incarnation = first_incarnation();
+  Daemon daemon(file, own, *identity);
+  spdlog::info(R"(rank {} of {} in job "{}", listening on {})", identity->rank,
+               identity->config.peers.size() + identity->guests.size(), file.job, own.text());
   daemon.serve_until(stop);
 }
 

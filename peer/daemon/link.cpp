@@ -9,37 +9,46 @@
 
 namespace gossip::daemon {
 
-Link::Link(zmq::context_t& context, const Address& address, const std::optional<Key>& key)
-    : dealer_(context, zmq::socket_type::dealer),
+Link::Link(zmq::context_t& context, Address address, const std::optional<Key>& key)
+    : context_(context),
+      address_(std::move(address)),
+      key_(key),
+      control_(context, zmq::socket_type::dealer),
       monitor_(context, zmq::socket_type::pair),
       descriptor_(monitor_.get(zmq::sockopt::fd)) {
   static std::uint64_t links_made = 0;
   const std::string events = fmt::format("inproc://link-{}", ++links_made);
-  checked(zmq_socket_monitor(dealer_.handle(), events.c_str(),
+  checked(zmq_socket_monitor(control_.handle(), events.c_str(),
                              ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED),
           "monitor a socket");
   monitor_.connect(events);
   update();  // ZeroMQ signals a socket's descriptor only after a read has found it empty.
-
-  dealer_.set(zmq::sockopt::immediate, true);
-  dealer_.set(zmq::sockopt::sndtimeo, 0);
-  dealer_.set(zmq::sockopt::ipv6, address.is_ipv6());
-  dealer_.set(zmq::sockopt::maxmsgsize, static_cast<std::int64_t>(max_header_bytes));
-  dealer_.set(zmq::sockopt::reconnect_ivl, 10);
-  dealer_.set(zmq::sockopt::reconnect_ivl_max, 500);
-  // A link to a peer that is no neighbour is idle until the end, and firewalls forget idle ones.
-  dealer_.set(zmq::sockopt::tcp_keepalive, 1);
-  dealer_.set(zmq::sockopt::tcp_keepalive_idle, 60);
-  if (key) {
-    dealer_.set(zmq::sockopt::curve_serverkey, key->public_part);
-    dealer_.set(zmq::sockopt::curve_publickey, key->public_part);
-    dealer_.set(zmq::sockopt::curve_secretkey, key->secret);
-  }
-  dealer_.connect("tcp://" + address.text());
+  control_.set(zmq::sockopt::immediate, true);
+  dial(control_);
 }
 
 // An event for a monitor that nobody reads any more would block the I/O thread.
-Link::~Link() { zmq_socket_monitor(dealer_.handle(), nullptr, 0); }
+Link::~Link() { zmq_socket_monitor(control_.handle(), nullptr, 0); }
+
+void Link::dial(zmq::socket_t& dealer) const {
+  dealer.set(zmq::sockopt::sndtimeo, 0);
+  dealer.set(zmq::sockopt::ipv6, address_.is_ipv6());
+  dealer.set(zmq::sockopt::maxmsgsize, static_cast<std::int64_t>(max_header_bytes));
+  dealer.set(zmq::sockopt::reconnect_ivl, 10);
+  dealer.set(zmq::sockopt::reconnect_ivl_max, 500);
+  // Left to itself, TCP retries ever more seldom, and would miss the end of a partition by minutes.
+  dealer.set(zmq::sockopt::connect_timeout, 3000);
+  dealer.set(zmq::sockopt::tcp_maxrt, 15'000);
+  // In a large group a link can be idle for long, and firewalls forget idle ones.
+  dealer.set(zmq::sockopt::tcp_keepalive, 1);
+  dealer.set(zmq::sockopt::tcp_keepalive_idle, 60);
+  if (key_) {
+    dealer.set(zmq::sockopt::curve_serverkey, key_->public_part);
+    dealer.set(zmq::sockopt::curve_publickey, key_->public_part);
+    dealer.set(zmq::sockopt::curve_secretkey, key_->secret);
+  }
+  dealer.connect("tcp://" + address_.text());
+}
 
 Link::State Link::update() {
   zmq::message_t frame;
@@ -54,14 +63,19 @@ Link::State Link::update() {
     }
   }
   // A send that may not wait can overlook a connection made in the last millisecond; this cannot.
-  if (state_ == State::up) std::ignore = dealer_.get(zmq::sockopt::events);
+  if (state_ == State::up) std::ignore = control_.get(zmq::sockopt::events);
   return state_;
 }
 
-void Link::send(std::string_view header, zmq::message_t payload) {
+void Link::send(core::Lane lane, std::string_view header, zmq::message_t payload) {
+  if (lane == core::Lane::bulk && !bulk_) {
+    bulk_ = zmq::socket_t(context_, zmq::socket_type::dealer);
+    dial(bulk_);
+  }
+  zmq::socket_t& dealer = lane == core::Lane::bulk ? bulk_ : control_;
   const auto more = payload.empty() ? zmq::send_flags::none : zmq::send_flags::sndmore;
-  if (dealer_.send(zmq::buffer(header), more) && !payload.empty()) {
-    std::ignore = dealer_.send(payload, zmq::send_flags::none);
+  if (dealer.send(zmq::buffer(header), more) && !payload.empty()) {
+    std::ignore = dealer.send(payload, zmq::send_flags::none);
   }
 }
 

@@ -7,6 +7,7 @@
 #include "peer/daemon/daemon.hpp"
 #include "peer/daemon/launch/launch.hpp"
 #include "peer/daemon/show_topology.hpp"
+#include "peer/daemon/simulate.hpp"
 
 namespace gossip::daemon {
 namespace {
@@ -25,6 +26,30 @@ void add_log_level(CLI::App& command, std::string& level) {
       ->capture_default_str();
 }
 
+CLI::App& add_simulate_command(CLI::App& app, SimulateOptions& options) {
+  CLI::App& command = *app.add_subcommand("simulate", "Run a topology in virtual time, with faults");
+  command.option_defaults()->always_capture_default();
+  simulation::Scenario& scenario = options.scenario;
+  command.add_option("file", options.file, "The topology file; its peers are replaced")->required();
+  command.add_option("-n,--peers", scenario.peers, "How many")
+      ->required()
+      ->check(CLI::Range(2, 2048));
+  command.add_option("--seed", scenario.seed, "Decides every delay and fault");
+  command.add_option("--seeds", options.seeds, "Run this many seeds, and show only failures")
+      ->check(CLI::PositiveNumber);
+  command.add_option("--rounds", scenario.rounds, "How long the faults last")
+      ->check(CLI::Range(1, 100'000));
+  command.add_option("--step-ms", scenario.step_milliseconds, "How long a training step takes")
+      ->check(CLI::Range(1, 60'000));
+  command.add_option("--churn", scenario.churn, "The share of peers that fail and come back")
+      ->check(CLI::Range(0.0, 1.0));
+  command.add_option("--loss", scenario.loss, "The share of messages that are lost")
+      ->check(CLI::Range(0.0, 1.0));
+  command.add_flag("--chaos", scenario.chaos,
+                   "Add partitions, one-way links, pauses, slow and sick peers, and disorder");
+  return command;
+}
+
 int run_command_line(int argc, char** argv) {
   CLI::App app("Decentralized parameter averaging.", "gossipd");
   app.set_version_flag("--version", "gossipd " GOSSIP_VERSION);
@@ -41,6 +66,9 @@ int run_command_line(int argc, char** argv) {
   launching.add_option("--set", options.assignments, "Change a setting, as in averaging.every=4")
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false);
+  launching.add_option("--restarts", options.restarts, "Start a failed trainer again, up to N times")
+      ->type_name("N")
+      ->capture_default_str();
   add_log_level(launching, options.log_level);
   launching.add_option("command", options.command, "The trainer, after --")->required();
   launching.positionals_at_end();
@@ -52,11 +80,17 @@ int run_command_line(int argc, char** argv) {
   running.add_option("file", file, "The topology file")->required();
   running.add_option("--rank", rank, "This peer's position in the file's peers, from 0")
       ->required();
+  std::optional<pid_t> owner;
+  running.add_option("--stand-in-for", owner,
+ "Serve this trainer until it ends, unless another daemon turns up first")->type_name("PID");
   add_log_level(running, log_level);
 
   CLI::App& showing = *app.add_subcommand("topology", "Check a topology file and show its graph");
   showing.add_option("file", file, "The topology file")->required();
   showing.add_option("--rank", rank, "Show only this rank's neighbours");
+
+  SimulateOptions trial;
+  CLI::App& simulating = add_simulate_command(app, trial);
 
   CLI11_PARSE(app, argc, argv);
 
@@ -65,10 +99,11 @@ int run_command_line(int argc, char** argv) {
   spdlog::set_level(spdlog::level::from_str(log_level));
   allow_many_files();
   if (launching) return launch(options);
+  if (simulating) return simulate(trial);
 
   const Config config = load_config(file);
   const auto checked_rank = rank ? std::optional(config.checked_rank(*rank)) : std::nullopt;
-  if (running && checked_rank) run(config, *checked_rank);
+  if (running && checked_rank) run(config, *checked_rank, owner);
   if (showing) show_topology(config, checked_rank);
   return 0;
 }

@@ -12,9 +12,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-zmq::context_t make_context(Rank peers) {
-  // A link has three sockets, and closed ones count for a moment.
-  zmq::context_t context(1, static_cast<int>(6 * peers) + 16);
+zmq::context_t make_context() {
+  // A link has four sockets, and closed ones count for a moment.
+  zmq::context_t context(1, 8 * max_peers);
   context.set(zmq::ctxopt::blocky, 0);
   return context;
 }
@@ -27,25 +27,25 @@ std::string interface_for(const Address& own) {
 
 }  // namespace
 
-Network::Network(const Config& config, Rank self, Handlers handlers)
+Network::Network(const Config& config, const Address& own, Handlers handlers)
     : config_(config),
-      self_(self),
       handlers_(std::move(handlers)),
-      context_(make_context(config.world_size())),
+      context_(make_context()),
       authenticator_(context_, zmq::socket_type::rep),
-      router_(context_, zmq::socket_type::router),
-      routes_(config.world_size()) {
+      router_(context_, zmq::socket_type::router) {
   if (config.security == Security::curve) key_ = Key::for_job(config.job);
   authenticator_.bind("inproc://zeromq.zap.01");
   answer_authentication();
-  listen();
+  listen(own);
 }
 
-void Network::listen() {
-  const Address& own = config_.peers[self_];
+void Network::listen(const Address& own) {
   router_.set(zmq::sockopt::ipv6, own.is_ipv6());
   router_.set(zmq::sockopt::backlog, static_cast<int>(max_peers));
   router_.set(zmq::sockopt::maxmsgsize, static_cast<std::int64_t>(max_header_bytes));
+  // Or connections from hosts that have vanished would stay open for ever.
+  router_.set(zmq::sockopt::tcp_keepalive, 1);
+  router_.set(zmq::sockopt::tcp_keepalive_idle, 60);
   // Without a domain, stray bytes would be read as messages of ZeroMQ's oldest protocol.
   router_.set(zmq::sockopt::zap_domain, "gossipd");
   if (key_) {
@@ -55,30 +55,44 @@ void Network::listen() {
   try {
     router_.bind("tcp://" + interface_for(own));
   } catch (const zmq::error_t& error) {
-    throw std::runtime_error(fmt::format("cannot listen on {}, the address of rank {}: {}",
-                                         own.text(), self_, error.what()));
+    throw std::runtime_error(fmt::format("cannot listen on {}, this peer's address: {}", own.text(), error.what()));
   }
 }
 
 void Network::watch(PollSet& poll) {
   poll.add(authenticator_.get(zmq::sockopt::fd), [this] { answer_authentication(); });
   poll.add(router_, [this] { receive_messages(); });
-  for (Rank rank = 0; rank < routes_.size(); ++rank) {
-    Route& route = routes_[rank];
-    if (rank == self_) continue;
+  for (auto& [rank, route] : routes_) {
     if (!route.link && route.dial_at <= Clock::now()) {
-      route.link.emplace(context_, config_.peers[rank], key_);
+      route.link.emplace(context_, route.address, key_);
+      route.dial_at = Clock::now();
     }
     if (route.link) {
-      poll.add(route.link->descriptor(), [this, rank] { update_link(rank); });
+      poll.add(route.link->descriptor(), [this, peer = rank] { update_link(peer); });
     } else {
       poll.wake_by(route.dial_at);
     }
   }
 }
 
-void Network::send(Rank to, std::string_view header, zmq::message_t payload) {
-  if (std::optional<Link>& link = routes_[to].link) link->send(header, std::move(payload));
+void Network::dial(Rank rank, const Address& address) {
+  Route& route = routes_[rank];
+  // A link that is young may be in its handshake, and one that is old may be between attempts.
+  const bool idles = !route.link || (route.link->state() == Link::State::dialling &&
+                                     Clock::now() - route.dial_at > 1s);
+  if (route.address == address && !idles) return;
+  route.link.reset();
+  route.address = address;
+  route.dial_at = {};
+}
+
+void Network::send(Rank to, core::Lane lane, std::string_view header, zmq::message_t payload) {
+  std::optional<Link>& link = routes_.at(to).link;
+  if (link) link->send(lane, header, std::move(payload));
+}
+
+void Network::purge_bulk(Rank to) {
+  if (std::optional<Link>& link = routes_.at(to).link) link->purge_bulk();
 }
 
 void Network::receive_messages() {
@@ -88,12 +102,12 @@ void Network::receive_messages() {
     if (!zmq::recv_multipart(router_, std::back_inserter(frames), zmq::recv_flags::dontwait))
       return;
     frames.resize(3);
-    handlers_.message(frames[1].to_string_view(), frames[2].to_string_view());
+    handlers_.message(frames[1].to_string_view(), frames[2]);
   }
 }
 
 void Network::update_link(Rank rank) {
-  Route& route = routes_[rank];
+  Route& route = routes_.at(rank);
   const Link::State state = route.link ? route.link->update() : Link::State::dialling;
   if (state == Link::State::dialling) return;
   route.rejections = state == Link::State::rejected ? route.rejections + 1 : 0;
@@ -101,7 +115,7 @@ void Network::update_link(Rank rank) {
     spdlog::warn(
         "{} hung up during the handshake. If it is rank {}, it needs the same security "
         "setting{}",
-        config_.peers[rank].text(), rank,
+        route.address.text(), rank,
         key_ ? " and a copy of the key file " + key_file_of(config_.job).string() : "");
   }
   if (state != Link::State::up) {

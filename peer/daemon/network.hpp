@@ -1,6 +1,6 @@
 #pragma once
 
-#include <memory>
+#include <map>
 
 #include "peer/daemon/link.hpp"
 #include "topology/config.hpp"
@@ -12,35 +12,38 @@ namespace gossip::daemon {
 class Network {
  public:
   struct Handlers {
-    std::function<void(std::string_view header, std::string_view payload)> message;
+    std::function<void(std::string_view header, zmq::message_t& payload)> message;
     std::function<void(Rank rank, bool up)> link;
   };
 
-  Network(const Config& config, Rank self, Handlers handlers);
+  Network(const Config& config, const Address& own, Handlers handlers);
 
   void watch(PollSet& poll);
-  void send(Rank to, std::string_view header, zmq::message_t payload);
+  /// Keeps a link to this peer from now on. If it is down, the next attempt is made at once.
+  void dial(Rank rank, const Address& address);
+  void send(Rank to, core::Lane lane, std::string_view header, zmq::message_t payload = {});
+  void purge_bulk(Rank to);
 
  private:
   struct Route {
+    Address address;
     std::optional<Link> link;
     Clock::time_point dial_at;
     std::uint64_t rejections = 0;  ///< In a row.
   };
 
-  void listen();
+  void listen(const Address& own);
   void receive_messages();
   void update_link(Rank rank);
   void answer_authentication();
 
   const Config& config_;
-  Rank self_;
   Handlers handlers_;
   std::optional<Key> key_;
   zmq::context_t context_;
   zmq::socket_t authenticator_;
   zmq::socket_t router_;
-  std::vector<Route> routes_;
+  std::map<Rank, Route> routes_;
 };
 
 }  // namespace gossip::daemon

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -36,5 +37,10 @@ class Descriptor {
  private:
   int number_ = -1;
 };
+
+/// Becomes readable when that process exits. Empty if there is none.
+inline Descriptor watch_pid(pid_t process) {
+  return Descriptor(static_cast<int>(syscall(SYS_pidfd_open, process, 0)));
+}
 
 }  // namespace gossip

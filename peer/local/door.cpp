@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/un.h>
 
 #include "base/hash.hpp"
@@ -61,7 +60,7 @@ Descriptor connect(const Address& daemon) {
 }
 
 Descriptor watch_process(int socket) {
-  return Descriptor(static_cast<int>(syscall(SYS_pidfd_open, other_end(socket).pid, 0)));
+  return watch_pid(other_end(socket).pid);
 }
 
 }  // namespace gossip::door

@@ -9,11 +9,21 @@
 
 namespace gossip {
 
+Descriptor Segment::create_file() {
+  return Descriptor(
+      checked(memfd_create("gossip", MFD_CLOEXEC | MFD_ALLOW_SEALING), "make shared memory"));
+}
+
+std::size_t Segment::seal(const Descriptor& file) {
+  checked(fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW), "seal shared memory");
+  return static_cast<std::size_t>(lseek(file.get(), 0, SEEK_END));
+}
+
 Descriptor Segment::create(std::size_t bytes, std::size_t resident_bytes) {
   const std::string action = fmt::format("make {} bytes of shared memory", bytes);
-  Descriptor file(checked(memfd_create("gossip", MFD_CLOEXEC | MFD_ALLOW_SEALING), action));
+  Descriptor file = create_file();
   checked(ftruncate(file.get(), static_cast<off_t>(bytes)), action);
-  checked(fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW), action);
+  seal(file);
   // A lack of memory is then an error here, and not a SIGBUS at the first write.
   int result = 0;
   do {

@@ -14,6 +14,10 @@ class Segment {
   /// Makes `bytes` of zeros, of which the first `resident_bytes` are backed at once.
   static Descriptor create(std::size_t bytes, std::size_t resident_bytes);
 
+  /// An empty file to write to, and what makes it fit for a Segment. The latter returns its size.
+  static Descriptor create_file();
+  static std::size_t seal(const Descriptor& file);
+
   /// Throws unless `file` has exactly `bytes` and can never shrink, which would crash us.
   Segment(Descriptor file, std::size_t bytes);
   Segment(const Segment&) = delete;

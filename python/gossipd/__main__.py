@@ -9,7 +9,7 @@ from typing import NoReturn
 
 def main() -> NoReturn:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and exec would keep that.
-    program = str(files("gossipd") / "gossipd")
+    program = str(files("gossipd") / "bin/gossipd")
     os.execv(program, [program, *sys.argv[1:]])
 
 

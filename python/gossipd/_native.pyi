@@ -1,11 +1,14 @@
 from collections.abc import Sequence
 
+from gossipd._state import ExtraState
+
 class GossipError(RuntimeError): ...
 
 class Report:
     round: int
     mixed_with: list[int]
     missed: list[int]
+    finishing: list[int]
     distance: float
 
 class Peer:
@@ -16,9 +19,12 @@ class Peer:
         rank: int,
         timeout: float,
         stream: int,
+        steps: int,
+        state: ExtraState | None,
     ) -> None: ...
     def rank(self) -> int: ...
     def world_size(self) -> int: ...
+    def steps(self) -> int: ...
     def set_stream(self, stream: int, /) -> None: ...
     def round_due(self) -> bool: ...
     def step(self) -> Report | None: ...

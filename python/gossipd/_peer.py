@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from gossipd import _native
+from gossipd._state import ExtraState, StateFunction
 from gossipd._torch_tensors import TorchTensors
 
 _Result = TypeVar("_Result")
@@ -21,6 +22,8 @@ class Report:
     """The ranks whose whole model was mixed in."""
     missed: list[int]
     """The ranks that were left out, wholly or in part."""
+    finishing: list[int]
+    """The ranks that wait in `finish`. A slow worker can take that as its cue to stop."""
     distance: float | None
     """|theirs - ours| / |ours| before mixing. None if nothing was mixed, and outside rounds."""
 
@@ -35,9 +38,15 @@ class Peer:
             shapes and types, in the same order. Integer and boolean tensors are never changed.
         statistics: The names of running averages, such as BatchNorm's variance, which a late
             correction could push out of range. Overlapped rounds leave them alone.
+        steps: The steps that the tensors have behind them, if they come from a checkpoint. A group
+            that starts takes the model with the most.
+        save_state: Writes to a file what a joiner needs besides the tensors, such as the
+            optimizer's state. It is called inside this peer's calls, when another asks.
+        load_state: Reads that from a file, when this peer joins or is healed.
         config: The topology file. The default is `$GOSSIP_CONFIG`.
         rank: This peer's position in it. The default is `$GOSSIP_RANK`.
-        timeout: Seconds to wait for the daemon and the other peers.
+        timeout: Seconds to wait for the daemon and the other peers. After that a majority of them
+            goes on without the rest.
         stream: The handle of the CUDA stream on which the tensors are used. The default is
             PyTorch's current stream for its tensors, and the legacy default stream for others.
     """
@@ -47,6 +56,9 @@ class Peer:
         tensors: Mapping[str, object],
         *,
         statistics: Collection[str] = (),
+        steps: int = 0,
+        save_state: StateFunction | None = None,
+        load_state: StateFunction | None = None,
         config: str | os.PathLike[str] | None = None,
         rank: int | None = None,
         timeout: float | None = 600,
@@ -56,6 +68,10 @@ class Peer:
             raise TypeError('tensors must map names to tensors, as in {"w": w, "b": b}')
         if unknown := set(statistics) - set(tensors):
             raise ValueError(f"statistics names what is not among the tensors: {sorted(unknown)}")
+        if not isinstance(steps, int) or steps < 0:
+            raise ValueError(f"steps must be a whole number, 0 or more, not {steps!r}")
+        if (save_state is None) != (load_state is None):
+            raise ValueError("give both save_state and load_state, or neither")
         self._stream = stream
         self._torch_tensors = TorchTensors(tensors)
         shared = {**tensors, **self._torch_tensors.detached()}
@@ -65,16 +81,23 @@ class Peer:
             -1 if rank is None else rank,
             _seconds(timeout),
             self._current_stream(),
+            steps,
+            ExtraState(save_state, load_state) if save_state and load_state else None,
         )
         self._torch_tensors.mark_written()
         self.rank: int = self._peer.rank()
         self.world_size: int = self._peer.world_size()
+        self.steps: int = self._peer.steps()
+        """The calls of `step`, counted from the steps of the model that this peer began with."""
         self.last_report: Report | None = None
         """The report that a call gave last."""
 
     def step(self) -> Report | None:
         """Call after each optimizer step. Returns a report if it applied a round's result."""
-        native = self._run(self._peer.step) if self._peer.round_due() else self._peer.step()
+        try:
+            native = self._run(self._peer.step) if self._peer.round_due() else self._peer.step()
+        finally:
+            self.steps = self._peer.steps() or self.steps  # A closed peer has none.
         return None if native is None else self._keep(native)
 
     def average(self) -> Report:
@@ -115,7 +138,7 @@ class Peer:
 
     def _keep(self, native: _native.Report) -> Report:
         distance = None if math.isnan(native.distance) else native.distance
-        self.last_report = Report(native.round, native.mixed_with, native.missed, distance)
+        self.last_report = Report(native.round, native.mixed_with, native.missed, native.finishing, distance)
         return self.last_report
 
 

@@ -2,8 +2,8 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, BinaryIO, NamedTuple, Protocol, TypeVar
 
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
@@ -15,10 +15,19 @@ from gossipd._torch_tensors import moved
 _Result = TypeVar("_Result")
 
 
+class Stateful(Protocol):
+    """Such as a learning-rate scheduler or a GradScaler."""
+
+    def state_dict(self) -> Any: ...
+    def load_state_dict(self, state: Any, /) -> object: ...
+
+
 def attach(
     model: torch.nn.Module,
     optimizer: torch.optim.Optimizer,
     *,
+    state: Mapping[str, Stateful] | None = None,
+    steps: int = 0,
     config: str | os.PathLike[str] | None = None,
     rank: int | None = None,
     timeout: float | None = 600,
@@ -29,11 +38,37 @@ def attach(
     then on each `optimizer.step()` also calls `peer.step()`. End with `peer.finish()`.
 
     All parameters are averaged. The floating-point buffers in the model's `state_dict`, such as
-    BatchNorm's statistics, are averaged too, except in overlapped rounds. The optimizer's state
-    stays with each peer. With several models or optimizers, attach one `ModuleList` of them all to
-    the optimizer that steps last. The other arguments are those of `gossipd.Peer`.
+    BatchNorm's statistics, are averaged too, except in overlapped rounds. With several models
+    or optimizers, attach one `ModuleList` of them all to the optimizer that steps last.
+
+    The optimizer's state is not averaged. A peer that joins late or is healed gets a neighbour's,
+    and that of everything in `state`, such as `{"scheduler": scheduler}`; it finds the step to go on
+    from in `peer.steps`. The other arguments are those of `gossipd.Peer`.
     """
-    return _AttachedPeer(model, optimizer, config=config, rank=rank, timeout=timeout)
+    extras = dict(state or {})
+
+    def save_state(file: BinaryIO) -> None:
+        saved = {name: each.state_dict() for name, each in extras.items()}
+        torch.save((optimizer.state_dict(), saved), file)
+
+    def load_state(file: BinaryIO) -> None:
+        of_optimizer, saved = torch.load(file, map_location="cpu", weights_only=True)
+        if saved.keys() != extras.keys():
+            raise GossipError(f"the group's `state` has {list(saved)}, but ours has {list(extras)}")
+        optimizer.load_state_dict(of_optimizer)
+        for name, each in extras.items():
+            each.load_state_dict(saved[name])
+
+    return _AttachedPeer(
+        model,
+        optimizer,
+        steps=steps,
+        save_state=save_state,
+        load_state=load_state,
+        config=config,
+        rank=rank,
+        timeout=timeout,
+    )
 
 
 class _AttachedPeer(Peer):

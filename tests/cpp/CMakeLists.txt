@@ -1,14 +1,14 @@
 find_package(Catch2 REQUIRED)
 
 add_executable(gossip_tests
-  late_device.cpp main.cpp simulated_group.cpp simulated_trainer.cpp test_codec.cpp test_config.cpp
+  late_device.cpp main.cpp test_chaos.cpp test_codec.cpp test_config.cpp
   test_core.cpp test_formats.cpp test_layout.cpp test_mixer.cpp test_schedule.cpp
   test_stragglers.cpp)
-target_link_libraries(gossip_tests PRIVATE gossip_core gossip_gpu Catch2::Catch2)
+target_link_libraries(gossip_tests PRIVATE gossip_simulator gossip_gpu Catch2::Catch2)
 # Less optimisation halves the time to build. The rest is what the arithmetic itself is built with.
 target_compile_options(gossip_tests PRIVATE -O1 -ffp-contract=off -fno-strict-aliasing)
 
-foreach(part topology proto core formats)
+foreach(part topology proto core chaos formats)
   add_test(NAME ${part} COMMAND gossip_tests "[${part}]")
 endforeach()
 

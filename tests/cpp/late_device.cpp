@@ -14,6 +14,7 @@ struct PlainSum {
   static void add(Tally& tally, const Tally& part) {
     tally.difference += part.difference;
     tally.own += part.own;
+    tally.non_finite += part.non_finite;
   }
 };
 

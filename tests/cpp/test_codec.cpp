@@ -9,14 +9,14 @@ namespace {
 using namespace std::string_literals;
 
 Envelope with_layout() {
-  return {"job", 1ULL << 63U, 3, 99,
+  return {"job", 1ULL << 63U, 3, 99, 7,
           Tensors{{{"w", "float32", {2, 300}, {}}, {"tied", "float32", {}, 0}}}};
 }
 
 TEST_CASE("the wire format is the documented msgpack", "[proto]") {
-  // Worked out from the msgpack specification: 1, ["j", 2, 3, 4, [4, [[0, 300], 5]]]
-  const std::string wire = "\x01\x95\xa1j\x02\x03\x04\x92\x04\x92\x92\x00\xcd\x01\x2c\x05"s;
-  CHECK(encode(Envelope{"j", 2, 3, 4, Decline{{Purpose::round, 300}, 5}}) == wire);
+  // Worked out from the msgpack specification: 1, ["j", 2, 3, 4, nil, [4, [[0, 300], 5]]]
+  const std::string wire = "\x01\x96\xa1j\x02\x03\x04\xc0\x92\x04\x92\x92\x00\xcd\x01\x2c\x05"s;
+  CHECK(encode(Envelope{"j", 2, 3, 4, {}, Decline{{Purpose::round, 300}, 5}}) == wire);
   CHECK(std::get<Decline>(decode<Envelope>(wire).message).exchange.number == 300);
 }
 
@@ -28,8 +28,8 @@ TEST_CASE("messages survive the trip", "[proto]") {
 
   const double weight = GENERATE(0.0, 1.0 / 3, 1.0);
   const auto arrived = std::get<Arrived>(
-      decode<Notice>(encode<Notice>(Arrived{Purpose::join, 2, {5, 1}, weight, 63})));
-  CHECK((arrived.purpose == Purpose::join && arrived.shards == ShardRange{5, 1}));
+      decode<Notice>(encode<Notice>(Arrived{Purpose::model, 2, {5, 1}, weight, 63})));
+  CHECK((arrived.purpose == Purpose::model && arrived.shards == ShardRange{5, 1}));
   CHECK((arrived.weight == weight && arrived.slot == 63U));
   CHECK(std::holds_alternative<Hurry>(decode<Command>(encode<Command>(Hurry()))));
 }
@@ -41,7 +41,7 @@ TEST_CASE("malformed messages are refused with the cause", "[proto]") {
       {"\x01\x92\x03\x90\x00"s, "trailing bytes"},
       {"\x01\x92\x02\x90"s, "wrong number of fields"},
       {"\x01\x92\x63\x90"s, "unknown kind"},
-      {"\x01\x92\x05\x91\x09"s, "unknown enumerator"},
+      {"\x01\x92\x05\x93\x09\x00\xc2"s, "unknown enumerator"},
       {"\x01\x92\x02\x91\xff"s, "wrong type"},
       {"\x01\xdd\xff\xff\xff\xff"s, "array size overflow"},
       {"\x01\xdf\xff\xff\xff\xff"s, "map size overflow"},

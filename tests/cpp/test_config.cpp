@@ -68,7 +68,7 @@ TEST_CASE("a wrong file gets its line, the cause and the valid choices", "[topol
       {with_peers("every = 4"), "f.toml:2: \"every\" belongs in [averaging]"},
       {with_peers("[averging]"), R"(f.toml:2: unknown key "averging". Did you mean "averaging"?)"},
       {with_peers("[averaging]\npatiense = 1"),
-       R"(f.toml:3: unknown key "patiense". Did you mean "patience"? The keys in [averaging] are: every, mode, patience, codec.)"},
+       R"(f.toml:3: unknown key "patiense". Did you mean "patience"? The keys in [averaging] are: every, mode, patience, min_peers, codec.)"},
       {with_peers("topology = \"ring\""), "must be a table"},
       {with_peers("[topology]\nkind = \"Rign\""),
        R"(f.toml:3: topology.kind is "Rign", but must be one of "base2", "ring", "complete", "random". Did you mean "ring"?)"},

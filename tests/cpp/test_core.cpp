@@ -1,69 +1,12 @@
-#include "tests/cpp/catch.hpp"
-#include "tests/cpp/simulated_group.hpp"
+#include "tests/cpp/group_helpers.hpp"
 
 namespace gossip::simulation {
 namespace {
 
-using namespace std::chrono_literals;
-using Ranks = std::vector<Rank>;
-
-Config config_for(std::uint32_t seed) {
-  return {.topology = {static_cast<TopologyKind>(seed / 2 % 4), seed},
-          .same_host = static_cast<SameHost>(seed % 2)};
-}
-
-Ranks alive_in(const Group& group) {
-  Ranks ranks;
-  for (Rank rank = 0; rank < group.size(); ++rank) {
-    if (group.has_trainer(rank)) ranks.push_back(rank);
-  }
-  return ranks;
-}
-
-/// Starts the group, then sets shard `k` of rank `r` to `r * r + k`.
-void start_apart(Group& group) {
-  for (Rank rank = 0; rank < group.size(); ++rank) group.attach(rank, 0);
-  group.settle();
-  for (Rank rank = 0; rank < group.size(); ++rank) {
-    for (double& value : group.trainer(rank).model) value += rank * rank;
-  }
-}
-
-void average(Group& group, const Ranks& ranks) {
-  for (const Rank rank : ranks) group.average(rank);
-  group.settle();
-}
-
-/// Each peer goes at its own pace, as real trainers do.
-void run_rounds(Group& group, const Ranks& ranks, int rounds) {
-  std::map<Rank, int> begun;
-  for (bool done = false; !done; group.run_for(1ms)) {
-    done = true;
-    for (const Rank rank : ranks) {
-      if (!group.trainer(rank).waits && begun[rank]++ < rounds) group.average(rank);
-      done &= !group.trainer(rank).waits;
-    }
-  }
-}
-
-void require_one_model(Group& group, const Ranks& ranks) {
-  for (const Rank rank : ranks) {
-    CAPTURE(rank);
-    REQUIRE(group.trainer(rank).failure.empty());
-    REQUIRE(group.trainer(rank).model == group.trainer(ranks.front()).model);
-  }
-}
-
-double mean_of(Group& group, const Ranks& ranks) {
-  double sum = 0;
-  for (const Rank rank : ranks) sum += group.trainer(rank).model.back();
-  return sum / static_cast<double>(ranks.size());
-}
-
 TEST_CASE("peers that start in any order adopt the lowest rank's model", "[core]") {
   const std::uint32_t seed = GENERATE(range(0U, 40U));
   CAPTURE(seed);
-  Group group(config_for(seed), 1 + (seed % 7), 1 + (seed % 11), seed);
+  Group group(config_for(seed), 1 + (seed % 7), shards(1 + (seed % 11)), seed);
   for (Rank turn = 0; turn < group.size(); ++turn) {
     const Rank rank = (turn + seed) % group.size();
     group.attach(rank, 100 + (rank * 50));
@@ -78,7 +21,7 @@ TEST_CASE("without faults, rounds are exactly the topology's, at anyone's pace",
   const std::uint32_t seed = GENERATE(range(0U, 64U));
   CAPTURE(seed);
   const Config config = config_for(seed);
-  Group group(config, 2 + (seed % 9), seed % 5 == 0 ? 40 : 3, seed);
+  Group group(config, 2 + (seed % 9), shards(seed % 5 == 0 ? 40 : 3), seed);
   start_apart(group);
   const Ranks all = alive_in(group);
   std::vector<double> expected;
@@ -101,7 +44,7 @@ TEST_CASE("without faults, rounds are exactly the topology's, at anyone's pace",
 
 TEST_CASE("more neighbours than inbox slots still get their turn", "[core]") {
   Group group({.topology = {TopologyKind::complete}, .same_host = SameHost::tcp}, inbox_slots + 3,
-              2, 1);
+              shards(2), 1);
   start_apart(group);
   const double mean = mean_of(group, alive_in(group));
   average(group, alive_in(group));
@@ -112,13 +55,14 @@ TEST_CASE("more neighbours than inbox slots still get their turn", "[core]") {
 TEST_CASE("a silent neighbour costs one patience, once, and is taken back", "[core]") {
   const std::uint32_t seed = GENERATE(range(0U, 20U));
   CAPTURE(seed);
-  Group group(config_for(seed), 2, 3, seed);
+  Group group(config_for(seed), 2, shards(3), seed);
   start_apart(group);
   if (seed % 3 == 0) group.freeze(1, 10s);  // Otherwise only its trainer is busy elsewhere.
 
   const Time begun = group.now();
   average(group, {0});
-  CHECK(group.now() - begun >= 2s);
+  // The patience with a silent daemon may have begun before our round did.
+  CHECK(group.now() - begun >= (seed % 3 == 0 ? 1400ms : 2000ms));
   for (int round = 0; round < 20; ++round) average(group, {0});
   CHECK(group.now() - begun < 2500ms);
   CHECK(group.trainer(0).round.missed == Ranks{1});
@@ -132,9 +76,9 @@ TEST_CASE("a silent neighbour costs one patience, once, and is taken back", "[co
 }
 
 TEST_CASE("patience limits time without progress, not the length of a round", "[core]") {
-  Group group({.same_host = SameHost::tcp}, 2, 40, 1);
+  Group group({.same_host = SameHost::tcp}, 2, shards(40), 1);
   start_apart(group);
-  group.shard_time = 1500ms;
+  group.wires.shard_time = 1500ms;
   const Time begun = group.now();
   average(group, {0, 1});
   CHECK(group.now() - begun > 60s);
@@ -143,9 +87,9 @@ TEST_CASE("patience limits time without progress, not the length of a round", "[
 }
 
 TEST_CASE("a round that is cut short resumes with the shards that it starved", "[core]") {
-  Group group({.same_host = SameHost::tcp}, 2, 12, 1);
+  Group group({.same_host = SameHost::tcp}, 2, shards(12), 1);
   start_apart(group);
-  group.shard_time = 1s;
+  group.wires.shard_time = 1s;
   std::vector<int> times_mixed(12);
   for (int round = 0; round < 3; ++round) {
     group.average(0);
@@ -164,7 +108,7 @@ TEST_CASE("a round that is cut short resumes with the shards that it starved", "
 TEST_CASE("the graph closes around a peer that dies, and nobody waits for it", "[core]") {
   const std::uint32_t seed = GENERATE(range(0U, 64U));
   CAPTURE(seed);
-  Group group(config_for(seed), 4 + (seed % 3), 5, seed);
+  Group group(config_for(seed), 4 + (seed % 3), shards(5), seed);
   start_apart(group);
   for (const Rank rank : alive_in(group)) group.average(rank);
   group.run_for(Time(seed * 50us));
@@ -184,7 +128,7 @@ TEST_CASE("a meeting gives the survivors one model, whenever a peer dies or free
   const std::uint32_t seed = GENERATE(range(0U, 600U));
   CAPTURE(seed);
   std::mt19937 random(seed);
-  Group group(config_for(seed), 3 + (seed % 4), 1 + (random() % 9), seed);
+  Group group(config_for(seed), 3 + (seed % 4), shards(1 + (random() % 9)), seed);
   start_apart(group);
   const Ranks all = alive_in(group);
   const auto victim = static_cast<Rank>(random() % group.size());
@@ -194,7 +138,7 @@ TEST_CASE("a meeting gives the survivors one model, whenever a peer dies or free
   const double without_victim = mean_of(group, survivors);
 
   for (const Rank rank : all)
-    group.call(rank, Meet{seed % 5 < 3 ? Phase::consensus : Phase::finish});
+    group.meet(rank, seed % 5 < 3 ? Phase::consensus : Phase::finish);
   group.run_for(Time(random() % 60'000'000));
   switch (random() % 3) {
     case 0: group.kill_host(victim); break;
@@ -210,7 +154,7 @@ TEST_CASE("a meeting gives the survivors one model, whenever a peer dies or free
 TEST_CASE("peers with uneven step counts neither wait for each other nor lose the mean", "[core]") {
   const std::uint32_t seed = GENERATE(range(0U, 64U));
   CAPTURE(seed);
-  Group group(config_for(seed), 4, 3, seed);
+  Group group(config_for(seed), 4, shards(3), seed);
   start_apart(group);
   const Ranks all = alive_in(group);
   const double mean = mean_of(group, all);
@@ -218,7 +162,7 @@ TEST_CASE("peers with uneven step counts neither wait for each other nor lose th
   for (const Phase phase : {Phase::consensus, Phase::consensus, Phase::finish}) {
     for (Ranks training = all; !training.empty(); training.erase(training.begin())) {
       run_rounds(group, training, 2);
-      group.call(training.front(), Meet{phase});
+      group.meet(training.front(), phase);
     }
     group.settle();
     require_one_model(group, all);
@@ -228,16 +172,16 @@ TEST_CASE("peers with uneven step counts neither wait for each other nor lose th
 }
 
 TEST_CASE("a cancelled meeting names whom it waited for, and can be held later", "[core]") {
-  Group group({}, 3, 2, 1);
+  Group group({}, 3, shards(2), 1);
   start_apart(group);
-  group.call(0, Meet{Phase::consensus});
-  group.call(1, Meet{Phase::consensus});
+  group.meet(0, Phase::consensus);
+  group.meet(1, Phase::consensus);
   group.run_for(1min);
   group.call(0, Cancel());
   group.run_for(1s);
   CHECK(std::exchange(group.trainer(0).failure, {}) == "rank 2 at host:3 (still training)");
-  group.call(0, Meet{Phase::consensus});
-  group.call(2, Meet{Phase::consensus});
+  group.meet(0, Phase::consensus);
+  group.meet(2, Phase::consensus);
   group.settle();
   require_one_model(group, {0, 1, 2});
 }
@@ -245,9 +189,9 @@ TEST_CASE("a cancelled meeting names whom it waited for, and can be held later",
 TEST_CASE("a restarted peer copies a trained model, from a second donor if need be", "[core]") {
   const std::uint32_t seed = GENERATE(range(0U, 100U));
   CAPTURE(seed);
-  Group group(config_for(seed), 4, 20, seed);
+  Group group(config_for(seed), 4, shards(20), seed);
   start_apart(group);
-  for (const Rank rank : alive_in(group)) group.call(rank, Meet{Phase::consensus});
+  for (const Rank rank : alive_in(group)) group.meet(rank, Phase::consensus);
   group.settle();
   run_rounds(group, alive_in(group), 3);
   group.kill_host(2);
@@ -267,13 +211,13 @@ TEST_CASE("a restarted peer copies a trained model, from a second donor if need 
 TEST_CASE("a broken connection or a new daemon leaves nobody out of a meeting", "[core]") {
   const std::uint32_t seed = GENERATE(range(0U, 200U));
   CAPTURE(seed);
-  Group group(config_for(seed), 3, 4, seed);
+  Group group(config_for(seed), 3, shards(4), seed);
   start_apart(group);
   const Ranks all = alive_in(group);
   const double mean = mean_of(group, all);
   if (seed % 5 == 0) group.replace_daemon(0, 500ms);
   group.settle();
-  for (const Rank rank : all) group.call(rank, Meet{Phase::finish});
+  for (const Rank rank : all) group.meet(rank, Phase::finish);
   group.run_for(Time(seed * 100us));
   if (seed % 5 != 0) group.reset_link(seed % 3, (seed + 1) % 3);
   group.settle();
@@ -282,7 +226,7 @@ TEST_CASE("a broken connection or a new daemon leaves nobody out of a meeting", 
 }
 
 TEST_CASE("a peer that leaves during start-up is waited for by all, and named", "[core]") {
-  Group group({}, 3, 2, 1);
+  Group group({}, 3, shards(2), 1);
   group.attach(0, 0);
   group.attach(2, 2);
   group.run_for(1s);
@@ -300,10 +244,10 @@ TEST_CASE("a peer that leaves during start-up is waited for by all, and named", 
 }
 
 TEST_CASE("ranks that finished in an earlier group are not in a later one's graph", "[core]") {
-  Group group({}, 4, 1, 1);
+  Group group({}, 4, shards(1), 1);
   start_apart(group);
   run_rounds(group, alive_in(group), 10);
-  for (const Rank rank : alive_in(group)) group.call(rank, Meet{Phase::finish});
+  for (const Rank rank : alive_in(group)) group.meet(rank, Phase::finish);
   group.settle();
   for (const Rank rank : {2U, 3U}) {
     group.call(rank, Retire());
@@ -318,16 +262,16 @@ TEST_CASE("ranks that finished in an earlier group are not in a later one's grap
 }
 
 TEST_CASE("resuming at a shard that is slow to be published starves nothing", "[core]") {
-  Group group({.same_host = SameHost::tcp}, 2, 12, 1);
+  Group group({.same_host = SameHost::tcp}, 2, shards(12), 1);
   start_apart(group);
-  group.shard_time = 1s;
+  group.wires.shard_time = 1s;
   group.average(0);
   group.average(1);
   group.run_for(8500ms);
   group.call(0, Cancel());
   group.call(1, Cancel());
   group.run_for(20s);
-  group.shard_time = {};
+  group.wires.shard_time = {};
 
   for (const Rank rank : {0U, 1U}) {
     group.trainer(rank).begin_round();
@@ -344,15 +288,15 @@ TEST_CASE("resuming at a shard that is slow to be published starves nothing", "[
 TEST_CASE("every peer hears of a mismatch, in any order of starting", "[core]") {
   const std::uint32_t seed = GENERATE(range(0U, 60U));
   CAPTURE(seed);
-  Group group(config_for(seed), 4, 2, seed);
+  Group group(config_for(seed), 4, shards(2), seed);
   for (Rank turn = 0; turn < group.size(); ++turn) {
     const Rank rank = (turn + seed) % group.size();
-    group.attach(rank, 0, rank == 2 ? 1 : 0);
+    group.attach(rank, 0, shards(rank == 2 ? 1 : 0));
     group.run_for(seed % 3 == 0 ? Time(1s) : Time(100us));
   }
   group.settle();
   for (const Rank rank : alive_in(group)) {
-    CHECK_THAT(group.trainer(rank).failure, CONTAINS("float32[3, 262144] on rank 2"));
+    CHECK_THAT(group.trainer(rank).failure, CONTAINS("float32[786432] on rank 2"));
   }
 }
 

@@ -20,6 +20,11 @@ Layout random_layout(std::uint32_t seed) {
   return layout;
 }
 
+std::uint64_t infinity(ElementType type) {
+  return static_cast<std::uint64_t>((2 * reference::exponent_bias(type)) + 1)
+         << reference::fraction_bits(type);
+}
+
 void take_snapshot(Replica& replica, Pace pace = Pace::overlapped) {
   replica.mixer->begin(pace);
   replica.mixer->publish(replica.map.all().count);
@@ -187,15 +192,30 @@ TEST_CASE("corrections far below one unit in the last place do not round away", 
              WithinAbs(1 - std::pow(0.95, 10), 0.1));
 }
 
+TEST_CASE("a snapshot counts its non-finite values before they are published", "[mixer]") {
+  const Pace pace = GENERATE(Pace::blocking, Pace::overlapped);
+  const Layout layout = random_layout(6);
+  Replica own(layout, 1, 1);
+  for (const std::size_t spacing : {1U, 1009U, 0U}) {
+    std::uint64_t expected = 0;
+    own.fill([&](ElementType type, std::size_t index) {
+      const bool spoilt = spacing != 0 && index % spacing == 0;
+      expected += spoilt ? 1 : 0;
+      return spoilt ? infinity(type) + (index % 2) : infinity(type) - 1;
+    });
+    own.mixer->begin(pace);
+    own.mixer->publish(1);
+    CHECK((own.mixer->non_finite() > 0) == (expected > 0));
+    own.mixer->end();
+    CHECK(own.mixer->non_finite() == expected);
+  }
+}
+
 TEST_CASE("nothing that a neighbour sends makes a tensor non-finite", "[mixer]") {
   const Pace pace = GENERATE(Pace::blocking, Pace::overlapped);
   const Layout layout = random_layout(5);
   Replica own(layout, 1, 1);
   Replica other(layout, 2, 1);
-  const auto infinity = [](ElementType type) {
-    return static_cast<std::uint64_t>((2 * reference::exponent_bias(type)) + 1)
-           << reference::fraction_bits(type);
-  };
   own.fill([&](ElementType type, std::size_t) { return infinity(type) - 1; });
   // The largest number, infinity and NaN, with both signs.
   other.fill([&](ElementType type, std::size_t index) {

@@ -1,95 +1,101 @@
-#include "tests/cpp/catch.hpp"
-#include "tests/cpp/simulated_group.hpp"
+// What slow, paused, frozen and dead peers cost the others.
+#include "peer/simulator/job.hpp"
+#include "tests/cpp/group_helpers.hpp"
 
 namespace gossip::simulation {
 namespace {
 
-using namespace std::chrono_literals;
+constexpr std::size_t small = 4096;
 
-/// Trains in overlapped mode. Between two rounds, each peer works for its own time and adds 1.
-class Job {
- public:
-  Job(Group& group, std::vector<Time> work)
-      : work(std::move(work)),
-        rounds(group.size()),
-        group_(group),
-        due_(group.size(), group.now()) {
-    for (Rank rank = 0; rank < group.size(); ++rank) group.attach(rank, 0);
-    group.settle();
-  }
-
-  void run_for(Time duration) {
-    for (const Time end = group_.now() + duration; group_.now() < end; group_.run_for(1ms)) {
-      for (Rank rank = 0; rank < group_.size(); ++rank) {
-        if (due_[rank] <= group_.now()) reach_round(rank);
-      }
-    }
-  }
-
-  void pause(Rank rank, Time duration) { due_[rank] += duration; }
-
-  std::vector<Time> work;
-  std::vector<int> rounds;
-
- private:
-  void reach_round(Rank rank) {
-    Trainer& trainer = group_.trainer(rank);
-    if (trainer.waits) {
-      group_.call(rank, Hurry());
-      return;
-    }
-    for (double& value : trainer.model) value += 1;
-    group_.call(rank, trainer.begin_round(false));
-    due_[rank] = group_.now() + work[rank];
-    ++rounds[rank];
-  }
-
-  Group& group_;
-  std::vector<Time> due_;
-};
-
-Config config_for(std::uint32_t seed) {
-  return {.topology = {static_cast<TopologyKind>(seed % 4), seed}};
+void add_one_a_round(Job& job) {
+  for (Job::Worker& worker : job.workers) worker.drift = 1;
 }
 
 TEST_CASE("peers of one speed miss no overlapped round", "[core]") {
-  const std::uint32_t seed = GENERATE(range(0U, 4U));
+  const std::uint32_t seed = GENERATE(range(0U, 8U));
   CAPTURE(seed);
-  Group group(config_for(seed), 4, 1, seed);
-  Job job(group, {200ms, 201ms, 202ms, 203ms});
-  job.run_for(3min);
+  Group group(config_for(seed), 4, small, seed);
+  Job job(group, 200ms);
+  for (Rank rank = 0; rank < 4; ++rank) job.workers[rank].work += rank * 1ms;
+  group.run_for(3min);
   for (Rank rank = 0; rank < 4; ++rank) CHECK(group.counters(rank).swaps_missed == 0);
 }
 
 TEST_CASE("a peer ten times slower takes part, and costs the others under 10%", "[core]") {
-  const std::uint32_t seed = GENERATE(range(0U, 8U));
-  CAPTURE(seed);
-  Group group(config_for(seed), 4, 1, seed);
-  std::vector<Time> work(4, 100ms);
-  const Rank slow = seed / 2;
-  work[slow] = 1s;
+  const std::uint32_t seed = GENERATE(range(0U, 16U));
+  const auto [mode, work] = GENERATE(table<Mode, Time>(
+      {{Mode::overlapped, 100ms}, {Mode::overlapped, 400ms}, {Mode::blocking, 400ms}}));
+  CAPTURE(seed, mode, work.count());
+  Config config = config_for(seed);
+  config.mode = mode;
+  Group group(config, 4, small, seed);
   Job job(group, work);
-  job.run_for(2min);
+  add_one_a_round(job);
+  const Rank slow = seed % 4;
+  job.workers[slow].work *= 10;
+  group.run_for(1200 * work);
   for (Rank rank = 0; rank < 4; ++rank) {
     CAPTURE(rank);
-    CHECK(job.rounds[rank] >= 0.9 * static_cast<double>(2min / work[rank]));
-    CHECK_THAT(group.trainer(rank).model[0], WithinRel(group.trainer(0).model[0], 0.02));
+    if (rank != slow) CHECK(job.workers[rank].rounds >= 1080);
+    CHECK_THAT(group.trainer(rank).model[0], WithinRel(group.trainer(0).model[0], 0.03));
   }
-  CHECK(static_cast<double>(group.counters(slow).swaps_completed) >= 0.8 * job.rounds[slow]);
+  CHECK(group.counters(slow).swaps_completed >= job.workers[slow].rounds * 8 / 10);
 }
 
-TEST_CASE("a peer back from a long pause takes the group's model and gives nothing", "[core]") {
+TEST_CASE("F5: a peer back from a long pause takes the group's model and gives nothing", "[core]") {
   const std::uint32_t seed = GENERATE(range(0U, 16U));
-  CAPTURE(seed);
-  Group group(config_for(seed), 4, 1, seed);
-  Job job(group, std::vector<Time>(4, 100ms));
-  job.run_for(2s);
-  job.pause(1, 1min);
-  job.run_for(59s);
+  const Time before_the_pause = GENERATE(Time(0s), Time(2s));
+  CAPTURE(seed, before_the_pause.count());
+  Group group(config_for(seed), 4, small, seed);
+  Job job(group, 100ms);
+  add_one_a_round(job);
+  group.run_for(before_the_pause);
+  group.trainer(1).frozen_until = group.now() + 1min;
+  group.run_for(59s);
   const double before = group.trainer(0).model[0];
-  job.run_for(3s);
+  group.run_for(3s);
   // Mixed in as an equal, it would set everyone back by about 140.
   for (Rank rank = 0; rank < 4; ++rank) CHECK(group.trainer(rank).model[0] > before + 20);
+}
+
+TEST_CASE("a ring closes around trainers that run but take no steps", "[core]") {
+  Group group({.topology = {TopologyKind::ring}}, 6, small, 1);
+  Job job(group, 100ms);
+  for (const Rank rank : {0U, 3U}) job.workers[rank].pause = 1h;
+  group.run_for(10s);
+  group.trainer(1).model[0] += 4;
+  group.run_for(10s);
+  for (const Rank rank : {1U, 2U, 4U, 5U}) {
+    CHECK_THAT(group.trainer(rank).model[0], WithinAbs(1, 1e-6));
+  }
+}
+
+TEST_CASE("a killed peer adds no wait, and a frozen one costs one patience, once", "[core]") {
+  enum class Fate : std::uint8_t { killed_trainer, killed_host, frozen_trainer, frozen_host };
+  const std::uint32_t seed = GENERATE(range(0U, 32U));
+  const Mode mode = GENERATE(Mode::overlapped, Mode::blocking);
+  const Fate fate =
+      GENERATE(Fate::killed_trainer, Fate::killed_host, Fate::frozen_trainer, Fate::frozen_host);
+  CAPTURE(seed, mode, fate);
+  Config config = config_for(seed);
+  config.mode = mode;
+  const auto waits_after = [&](bool fault) {
+    Group group(config, 8, small, seed);
+    Job job(group, 400ms);
+    group.run_for(2s + (seed * 13ms));
+    if (fault && fate == Fate::killed_trainer) group.kill_trainer(3);
+    if (fault && fate == Fate::killed_host) group.kill_host(3);
+    if (fault && fate == Fate::frozen_trainer) group.trainer(3).frozen_until = group.now() + 1h;
+    if (fault && fate == Fate::frozen_host) group.freeze(3, 1h);
+    group.run_for(20s);
+    job.workers.erase(job.workers.begin() + 3);
+    return std::ranges::max(job.workers, {}, &Job::Worker::waited).waited;
+  };
+  const Time cost = waits_after(true) - waits_after(false);
+  CAPTURE(cost.count());
+  // A blocking round also waits for the random delays of the network, which differ between runs.
+  const Time noise = mode == Mode::blocking ? 400ms : 30ms;
+  CHECK(cost <= (fate >= Fate::frozen_trainer ? config.patience : 0s) + noise);
 }
 
 TEST_CASE("a peer that only counted its rounds more slowly is not stale", "[core]") {

@@ -1,6 +1,8 @@
 """Real daemons on loopback, and trainers as real processes that run a test's function."""
 
+import ctypes
 import json
+import logging
 import multiprocessing
 import os
 import signal
@@ -10,9 +12,15 @@ import time
 import traceback
 from dataclasses import dataclass
 from importlib.resources import files
+from logging.handlers import BufferingHandler
+from pathlib import Path
 from typing import Any
 
-GOSSIPD = str(files("gossipd") / "gossipd")
+import numpy as np
+
+import gossipd
+
+GOSSIPD = str(files("gossipd") / "bin/gossipd")
 
 # Trainers are forked from a server that has imported PyTorch once, and never touched CUDA.
 PROCESSES = multiprocessing.get_context("forkserver")
@@ -31,19 +39,21 @@ class Worker:
         self.barrier.wait(timeout=60)
 
 
-def _trainer_main(config, worker, function, args, pipe):
+def _trainer_main(config, namespace, worker, function, args, pipe):
     os.environ.update(GOSSIP_CONFIG=config, GOSSIP_RANK=str(worker.rank))
     try:
+        if namespace is not None:
+            assert ctypes.CDLL(None).setns(os.open(f"/run/netns/{namespace}", os.O_RDONLY), 0) == 0
         pipe.send((function(worker, *args), None))
     except BaseException:
         pipe.send((None, traceback.format_exc()))
 
 
 class Trainer:
-    def __init__(self, config, worker, function, args):
+    def __init__(self, config, namespace, worker, function, args):
         self._pipe, theirs = PROCESSES.Pipe(duplex=False)
         self.process = PROCESSES.Process(
-            target=_trainer_main, args=(str(config), worker, function, args, theirs)
+            target=_trainer_main, args=(str(config), namespace, worker, function, args, theirs)
         )
         self.process.start()
         self._rank = worker.rank
@@ -56,8 +66,9 @@ class Trainer:
 
 
 class Cluster:
-    def __init__(self, folder, size, settings):
+    def __init__(self, folder, size, settings, hosts=None):
         self.folder = folder
+        self.hosts = hosts
         self.size = size
         # Bound but not listening: the daemons can use these ports, and nothing else gets them.
         self._ports = [socket.socket() for _ in range(size)]
@@ -65,31 +76,37 @@ class Cluster:
             port.bind(("127.0.0.1", 0))
             port.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         self.ports = [port.getsockname()[1] for port in self._ports]
-        self.config = self.write_config("cluster.toml", settings)
+        self.config = self.write_config(f"cluster{self.ports[0]}.toml", settings)
         self.barrier = PROCESSES.Barrier(size)
         self.daemons = {}
         self._trainers = []
 
+    def address(self, rank):
+        return f"{self.hosts.address(rank) if self.hosts else '127.0.0.1'}:{self.ports[rank]}"
+
     def write_config(self, name, settings):
         tables = {"kind": "topology", "seed": "topology", "security": "network"}
         tables["same_host"] = "network"
-        # A loaded test machine must not turn into missed rounds.
+        # A loaded test machine must not turn into missed rounds. None stands for the default.
         settings = {"patience": "30s", **settings}
-        lines = [f"peers = {json.dumps([f'127.0.0.1:{port}' for port in self.ports])}"]
+        settings = {"peers": [self.address(rank) for rank in range(self.size)], **settings}
+        lines = []
         for key, value in settings.items():
-            prefix = "" if key == "job" else tables.get(key, "averaging") + "."
-            lines.append(f"{prefix}{key} = {json.dumps(value)}")
+            prefix = "" if key in ("job", "peers", "join") else tables.get(key, "averaging") + "."
+            if value is not None:
+                lines.append(f"{prefix}{key} = {json.dumps(value)}")
         (self.folder / name).write_text("\n".join(lines))
         return self.folder / name
 
-    def with_the_test_at_the_barrier(self):
-        self.barrier = PROCESSES.Barrier(self.size + 1)
+    def with_the_test_at_the_barrier(self, trainers=None):
+        self.barrier = PROCESSES.Barrier((trainers or self.size) + 1)
         return self
 
     def start_daemon(self, rank, config=None, **environment):
-        with open(self.folder / f"daemon{rank}.log", "w") as log:
+        entrance = self.hosts.entrance(rank) if self.hosts else []
+        with open(self.folder / f"daemon{self.ports[rank]}.log", "w") as log:
             self.daemons[rank] = subprocess.Popen(
-                [GOSSIPD, "run", config or self.config, "--rank", str(rank)],
+                [*entrance, GOSSIPD, "run", config or self.config, "--rank", str(rank)],
                 stderr=log,
                 env={**os.environ, "XDG_CONFIG_HOME": str(self.folder), **environment},
             )
@@ -99,11 +116,12 @@ class Cluster:
         self.daemons[rank].wait()
 
     def log(self, rank):
-        return (self.folder / f"daemon{rank}.log").read_text()
+        return (self.folder / f"daemon{self.ports[rank]}.log").read_text()
 
     def start_trainer(self, rank, function, *args, config=None):
         worker = Worker(rank, self.barrier, [each.pid for each in self.daemons.values()])
-        self._trainers.append(Trainer(config or self.config, worker, function, args))
+        namespace = self.hosts.name(rank) if self.hosts else None
+        self._trainers.append(Trainer(config or self.config, namespace, worker, function, args))
         return self._trainers[-1]
 
     def start_trainers(self, function, *args):
@@ -125,6 +143,35 @@ class Cluster:
             port.close()
         statuses = [daemon.wait(timeout=10) for daemon in running]
         assert set(statuses) <= {0, -signal.SIGTERM}, "a daemon has crashed"
+
+
+def join(worker, length=1_000_000, **options):
+    values = np.zeros(length, np.float32)
+    peer = gossipd.Peer({"values": values}, **options)
+    values += worker.rank
+    return peer, values
+
+
+def step_until(peer, condition, seconds=60):
+    """Trains, with short steps that change nothing."""
+    wait_until(lambda: (peer.step(), condition())[1], seconds)
+
+
+def resources_of(pid):
+    """MiB of private memory, descriptors and threads."""
+    status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    descriptors = len(os.listdir(f"/proc/{pid}/fd"))
+    return int(status["RssAnon"].split()[0]) / 1024, descriptors, int(status["Threads"])
+
+
+def collect_warnings():
+    handler = BufferingHandler(1000)
+    logging.getLogger("gossipd").addHandler(handler)
+    return lambda: "\n".join(record.getMessage() for record in handler.buffer)
+
+
+def average_until_mixed(peer):
+    wait_until(lambda: peer.average().mixed_with)
 
 
 def wait_until(condition, seconds=30):

@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from cluster import Cluster
+from hosts import Hosts
 
 
 @pytest.fixture(params=["cpu", "cuda"])
@@ -12,13 +13,29 @@ def device(request):
 
 
 @pytest.fixture
+def make_hosts():
+    made = []
+
+    def make(count):
+        if not Hosts.are_possible():
+            pytest.skip("network namespaces need root, iproute2 and nftables")
+        made.append(Hosts(count))
+        made[-1].create()
+        return made[-1]
+
+    yield make
+    for hosts in made:
+        hosts.remove()
+
+
+@pytest.fixture
 def make_cluster(tmp_path, monkeypatch):
     """`make_cluster(size, **settings)`, where a setting is named without its table."""
     monkeypatch.delenv("GOSSIP_KEY_FILE", raising=False)
     made = []
 
-    def make(size, *, daemons=True, **settings):
-        made.append(Cluster(tmp_path, size, settings))
+    def make(size, *, daemons=True, hosts=None, **settings):
+        made.append(Cluster(tmp_path, size, settings, hosts))
         for rank in range(size if daemons else 0):
             made[-1].start_daemon(rank)
         return made[-1]

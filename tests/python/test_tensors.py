@@ -100,7 +100,7 @@ def start_from_random_weights(worker, device):
         return peer.rank, peer.world_size, tensor.cpu().numpy()
 
 
-def test_peers_start_from_one_model(make_cluster, device):
+def test_f3_peers_start_from_one_model(make_cluster, device):
     for rank, result in enumerate(make_cluster(4).run(start_from_random_weights, device)):
         assert result[:2] == (rank, 4)
         np.testing.assert_array_equal(result[2], logical_values(0).numpy())
@@ -129,19 +129,18 @@ def test_numpy_arrays_work_and_integers_stay_as_they_are(make_cluster):
         assert (tensors["mask"] == (rank == 0)).all()
 
 
-def spread_nan(worker, device):
-    tensor = torch.zeros(3, device=device)
-    peer = gossipd.Peer({"tensor": tensor})
-    tensor += torch.tensor([[1, 1, 1], [torch.nan, -torch.inf, 3]], device=device)[worker.rank]
-    peer.average()
-    after_round = tensor.tolist()
+def keep_a_mask(worker, device):
+    mask = torch.tensor([0, -torch.inf], device=device)
+    peer = gossipd.Peer({"mask": mask})
+    mask += worker.rank
+    report = peer.average()
     peer.finish()
-    return after_round, tensor.tolist()
+    return report.mixed_with, mask.tolist()
 
 
-def test_non_finite_values_do_not_spread(make_cluster, device):
-    healthy, sick = make_cluster(2).run(spread_nan, device)
-    assert healthy[0] == healthy[1] == sick[1] == [1, 1, 2]
+def test_infinities_that_a_model_began_with_are_no_fault(make_cluster, device):
+    results = make_cluster(2).run(keep_a_mask, device)
+    assert results == [([1 - rank], [0.5, -torch.inf]) for rank in (0, 1)]
 
 
 def drop_the_tensor(_worker):

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <spawn.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -34,23 +33,6 @@ struct Pipe {
   std::ignore = read(STDIN_FILENO, &nothing, 1);
   kill(-getpid(), SIGKILL);
   _exit(1);
-}
-
-std::vector<char*> pointers_to(std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (std::string& each : strings) pointers.push_back(each.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
-std::vector<std::string> inherit(const Environment& additions) {
-  std::vector<std::string> entries;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    if (!additions.contains({*entry, std::strcspn(*entry, "=")})) entries.emplace_back(*entry);
-  }
-  for (const auto& [name, value] : additions) entries.push_back(fmt::format("{}={}", name, value));
-  return entries;
 }
 
 }  // namespace
@@ -120,28 +102,7 @@ Child::Child(std::vector<std::string> command, const Environment& environment,
     : relays_{Relay(prefix, stdout), Relay(prefix, stderr)} {
   const Descriptor output = relays_[0].take_input();
   const Descriptor errors = relays_[1].take_input();
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_adddup2(&files, output.get(), STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&files, errors.get(), STDERR_FILENO);
-
-  sigset_t none;
-  sigemptyset(&none);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
-  posix_spawnattr_setpgroup(&attributes, group_.id());
-  posix_spawnattr_setsigmask(&attributes, &none);
-
-  std::vector<std::string> variables = inherit(environment);
-  const int error = posix_spawnp(&process_, command.front().c_str(), &files, &attributes,
-                                 pointers_to(command).data(), pointers_to(variables).data());
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&files);
-  if (error != 0) {
-    throw std::system_error(error, std::generic_category(), "cannot run " + command.front());
-  }
+  process_ = spawn({std::move(command), environment, group_.id(), output.get(), errors.get(), true});
 }
 
 void Child::watch(PollSet& poll) {

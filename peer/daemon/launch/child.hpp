@@ -1,11 +1,11 @@
 #pragma once
 
 #include <array>
-#include <map>
 #include <optional>
 
 #include "peer/daemon/poll_set.hpp"
 #include "peer/local/descriptor.hpp"
+#include "peer/local/spawn.hpp"
 
 namespace gossip::daemon {
 
@@ -49,8 +49,6 @@ class Relay {
   Descriptor output_;
   std::string partial_;
 };
-
-using Environment = std::map<std::string, std::string>;
 
 /// A command that runs in a process group of its own.
 class Child {

@@ -3,8 +3,6 @@
 #include <spdlog/spdlog.h>
 #include <sys/prctl.h>
 
-#include <deque>
-
 #include "peer/daemon/key.hpp"
 #include "peer/daemon/launch/child.hpp"
 #include "peer/daemon/launch/host.hpp"
@@ -27,9 +25,9 @@ std::vector<Address> addresses_of(const std::vector<ReservedPort>& ports) {
   return addresses;
 }
 
-bool any_running(const std::deque<Child>& children) {
-  return std::ranges::any_of(children, &Child::running);
-}
+using Children = std::vector<std::unique_ptr<Child>>;
+
+bool any_running(const Children& children) { return std::ranges::any_of(children, &Child::running); }
 
 class Launcher {
  public:
@@ -48,7 +46,9 @@ class Launcher {
 
   int run() {
     start_daemons();
-    if (exit_code_ == 0) start_trainers();
+    for (Rank rank = 0; rank < options_.peers && exit_code_ == 0; ++rank) {
+      trainers_.push_back(start_trainer(rank));
+    }
     while (any_running(trainers_)) turn();
     stop(daemons_, SIGTERM);
     while (any_running(daemons_)) turn();
@@ -56,14 +56,16 @@ class Launcher {
   }
 
  private:
+  std::unique_ptr<Child> start_daemon(Rank rank) {
+    daemon_started_[rank] = Clock::now();
+    return std::make_unique<Child>(
+        std::vector<std::string>{program_, "run", config_.path, "--rank", std::to_string(rank),
+                                 "--log-level", options_.log_level},
+        shared_, prefix_of(rank));
+  }
+
   void start_daemons() {
-    const std::string program = std::filesystem::read_symlink("/proc/self/exe");
-    for (Rank rank = 0; rank < options_.peers; ++rank) {
-      daemons_.emplace_back(
-          std::vector<std::string>{program, "run", config_.path, "--rank", std::to_string(rank),
-                                   "--log-level", options_.log_level},
-          shared_, prefix_of(rank));
-    }
+    for (Rank rank = 0; rank < options_.peers; ++rank) daemons_.push_back(start_daemon(rank));
     for (const ReservedPort& port : ports_) {
       while (exit_code_ == 0 && !door::connect(port.address)) {
         poll_.wake_by(Clock::now() + 2ms);
@@ -72,8 +74,7 @@ class Launcher {
     }
   }
 
-  void start_trainers() {
-    const std::vector<std::string> gpus = visible_gpus();
+  [[nodiscard]] std::unique_ptr<Child> start_trainer(Rank rank) const {
     Environment environment = shared_;
     const auto unless_set = [&](const char* name, const std::string& value) {
       if (std::getenv(name) == nullptr) environment[name] = value;
@@ -81,16 +82,15 @@ class Launcher {
     // Through a pipe Python would hold its output back, and every trainer would use every core.
     unless_set("PYTHONUNBUFFERED", "1");
     unless_set("OMP_NUM_THREADS", std::to_string(std::max(1U, usable_cores() / options_.peers)));
-    for (Rank rank = 0; rank < options_.peers; ++rank) {
-      environment["GOSSIP_RANK"] = std::to_string(rank);
-      if (!gpus.empty()) environment["CUDA_VISIBLE_DEVICES"] = gpus[rank % gpus.size()];
-      trainers_.emplace_back(options_.command, environment, prefix_of(rank));
-    }
+    environment["GOSSIP_RANK"] = std::to_string(rank);
+    if (!gpus_.empty()) environment["CUDA_VISIBLE_DEVICES"] = gpus_[rank % gpus_.size()];
+    return std::make_unique<Child>(options_.command, environment, prefix_of(rank));
   }
 
   void turn() {
-    for (Child& child : daemons_) child.watch(poll_);
-    for (Child& child : trainers_) child.watch(poll_);
+    for (const auto& child : daemons_) child->watch(poll_);
+    for (const auto& child : trainers_) child->watch(poll_);
+    // Last, since it may replace the children that the handlers above refer to.
     poll_.add(signals_.descriptor(), [this] { on_signal(signals_.take()); });
     poll_.wake_by(kill_at_);
     poll_.wait();
@@ -108,24 +108,48 @@ class Launcher {
 
   void reap() {
     for (Rank rank = 0; rank < trainers_.size(); ++rank) {
-      if (!trainers_[rank].reap()) continue;
-      report("trainer", rank, trainers_[rank]);
-      retire(rank);
+      if (trainers_[rank]->reap()) on_trainer_ended(rank);
     }
     for (Rank rank = 0; rank < daemons_.size(); ++rank) {
       // A daemon that is stopped while it still starts has had no time to catch the signal.
-      if (daemons_[rank].reap() && (trainers_.empty() || any_running(trainers_))) {
-        report("daemon", rank, daemons_[rank]);
-        fail_with(1);
+      if (daemons_[rank]->reap() && (trainers_.empty() || any_running(trainers_))) {
+        on_daemon_ended(rank);
       }
     }
   }
 
-  void report(std::string_view role, Rank rank, const Child& child) {
-    if (interrupted_ || (child.exit_code() == 0 && role == "trainer")) return;
-    spdlog::error("the {} of rank {} {}{}", role, rank, child.fate(),
-                  any_running(trainers_) ? "; the others go on" : "");
-    fail_with(child.exit_code());
+  void on_trainer_ended(Rank rank) {
+    const Child& trainer = *trainers_[rank];
+    const bool failed = trainer.exit_code() != 0 && !interrupted_;
+    any_succeeded_ |= trainer.exit_code() == 0;
+    // Once the others have finished, it would only train a new model from scratch.
+    const bool too_late = any_succeeded_ && !any_running(trainers_);
+    if (failed && restarts_[rank] < options_.restarts && !too_late) {
+      spdlog::warn("the trainer of rank {} {}; starting it again ({} of {})", rank, trainer.fate(),
+                   ++restarts_[rank], options_.restarts);
+      trainers_[rank] = start_trainer(rank);
+      return;
+    }
+    if (failed) {
+      spdlog::error("the trainer of rank {} {}{}", rank, trainer.fate(),
+                    any_running(trainers_) ? "; the others go on" : "");
+      fail_with(trainer.exit_code());
+    }
+    retire(rank);
+  }
+
+  void on_daemon_ended(Rank rank) {
+    const Child& daemon = *daemons_[rank];
+    if (interrupted_) return;
+    // One that could not even start would fail again, and again.
+    const bool stillborn = daemon.exit_code() == 1 && Clock::now() - daemon_started_[rank] < 5s;
+    if (trainers_.empty() || stillborn) {
+      spdlog::error("the daemon of rank {} {}", rank, daemon.fate());
+      if (trainers_.empty()) fail_with(1);
+    } else if (trainers_[rank]->running()) {
+      spdlog::warn("the daemon of rank {} {}; starting it again", rank, daemon.fate());
+      daemons_[rank] = start_daemon(rank);
+    }
   }
 
   /// Without this, the others would wait at start-up for a trainer that died before it attached.
@@ -135,10 +159,10 @@ class Launcher {
     channel.flush();
   }
 
-  void stop(const std::deque<Child>& children, int signal) {
-    for (const Child& child : children) {
-      child.signal(SIGCONT);
-      child.signal(signal);
+  void stop(const Children& children, int signal) {
+    for (const auto& child : children) {
+      child->signal(SIGCONT);
+      child->signal(signal);
     }
     kill_at_ = Clock::now() + grace;
   }
@@ -157,8 +181,13 @@ class Launcher {
   TransientFile config_;
   std::optional<TransientFile> key_;
   Environment shared_;
-  std::deque<Child> daemons_;
-  std::deque<Child> trainers_;
+  std::string program_ = std::filesystem::read_symlink("/proc/self/exe");
+  std::vector<std::string> gpus_ = visible_gpus();
+  Children daemons_;
+  Children trainers_;
+  std::map<Rank, Clock::time_point> daemon_started_;
+  std::map<Rank, unsigned> restarts_;
+  bool any_succeeded_ = false;
   PollSet poll_;
   Clock::time_point kill_at_ = Clock::time_point::max();
   bool interrupted_ = false;

@@ -1,35 +1,52 @@
 #pragma once
 
 #include <map>
+#include <set>
 
-#include "proto/local_messages.hpp"
+#include "peer/simulator/agenda.hpp"
 
 namespace gossip::simulation {
 
 /// Does what libgossip does with the daemon's notices, for a model of one number in each shard.
 struct Trainer {
-  explicit Trainer(std::size_t shards) : model(shards), snapshot(shards) {}
+  Trainer(std::size_t model_bytes, double value);
 
-  [[nodiscard]] Layout layout() const;
+  [[nodiscard]] Attach attach(bool resuming) const;
+  [[nodiscard]] bool is_sick() const;
   Command begin_round(bool urgent = true);
+  Command meet(Phase phase);
+
+  /// What the daemon does to the inbox.
+  void store(std::size_t offset, double value);
+  void promise(const Notice& notice);
 
   /// `source` is the snapshot of the peer that an Arrived refers to. Returns the reply, if any.
   std::optional<Command> take(const Notice& notice, const std::vector<double>* source);
 
+  Layout layout;
+  ShardMap map;
   std::vector<double> model;
   std::vector<double> snapshot;
-  std::map<std::uint32_t, double> slots;
+  std::optional<double> extra_state;
+  Position position;
 
   bool waits = true;
+  Time frozen_until{};
   RoundEnded round;
+  Met met;
   std::string failure;
+  std::vector<std::string> warnings;
   std::vector<int> times_mixed;  ///< For each shard, since the last round began.
 
  private:
   void take_shard(const Arrived& arrived, std::uint32_t shard, double theirs);
 
+  std::map<std::uint32_t, double> slots_;
+  std::set<std::uint32_t> full_slots_;
+  std::set<std::pair<Rank, std::uint32_t>> mixed_;
   Convened attempt_;
   std::map<std::uint32_t, std::vector<double>> terms_;
+  std::optional<double> incoming_state_;
 };
 
 }  // namespace gossip::simulation

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "peer/client/session.hpp"
+#include "peer/client/stand_in.hpp"
+
+namespace gossip::client {
+
+/// A trainer's hold on its daemon, and on the next if that one dies.
+class Attachment {
+ public:
+  Attachment(Settings& settings, const Model& model, Workspace& workspace)
+      : settings_(settings), model_(model), workspace_(workspace) {}
+
+  /// Only while connected.
+  Session& session() { return *session_; }
+
+  /// Opens the start meeting, or with `resuming` goes on training. False if there is no daemon.
+  bool connect(bool resuming);
+  /// Whether we have a daemon that has answered, or get one within `wait`.
+  bool ready(std::chrono::milliseconds wait);
+  void lose(const std::string& cause);
+
+  /// Passes on what the daemon has had to say. For the trainer's thread, while no other converses.
+  void catch_up();
+
+ private:
+  Settings& settings_;
+  const Model& model_;
+  Workspace& workspace_;
+  std::unique_ptr<Session> session_;
+  bool welcomed_ = false;
+  std::optional<std::string> key_file_;  ///< Known once we have had a daemon.
+  StandIn stand_in_{settings_};
+};
+
+}  // namespace gossip::client

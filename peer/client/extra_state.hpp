@@ -1,0 +1,30 @@
+#pragma once
+
+#include "peer/client/settings.hpp"
+#include "peer/local/descriptor.hpp"
+
+namespace gossip::client {
+
+/// What a trainer hands to a joiner besides the model, such as its optimizer's state. The trainer's
+/// own functions write and read it, as a file in memory.
+class ExtraState {
+ public:
+  explicit ExtraState(const Settings& settings) : settings_(settings) {}
+
+  [[nodiscard]] bool registered() const { return settings_.options.save_state != nullptr; }
+
+  /// A sealed file and its size, which is 0 if the trainer has failed to save.
+  [[nodiscard]] std::pair<Descriptor, std::size_t> save() const;
+
+  /// A donor's state comes in order, and is loaded once the model has come too.
+  void expect(std::size_t bytes);
+  void append(const std::byte* shard, std::uint32_t index);
+  void load();
+
+ private:
+  const Settings& settings_;
+  Descriptor incoming_;
+  std::size_t bytes_ = 0;
+};
+
+}  // namespace gossip::client

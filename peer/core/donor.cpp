@@ -1,0 +1,93 @@
+#include "peer/core/donor.hpp"
+
+namespace gossip::core {
+
+bool Donor::may_copy(Rank peer) const {
+  const Phase theirs = state_.phase_of(state_.members[peer]);
+  return (theirs == Phase::start || theirs == Phase::healing) && state_.status.segment != 0 &&
+         state_.conduct.condition() != Condition::sick;
+}
+
+void Donor::on_enquiry(Rank from, const Enquiry& enquiry) {
+  if (!may_copy(from)) return;
+  if (recipients_.contains(from) && recipients_.at(from).enquiry.number != enquiry.number) {
+    forget(from);
+  }
+  const bool needs_parcel = enquiry.wants_state && state_.has_state;
+  const Recipient& recipient = recipients_.try_emplace(from, enquiry, needs_parcel).first->second;
+  if (recipient.needs_parcel && !parcel_) {
+    state_.effects.emplace_back(WantParcel());
+  } else {
+    hand_over(from, recipient);
+  }
+}
+
+void Donor::on_parcel(const Parcel& parcel) {
+  if (parcel_) return;
+  parcel_ = {parcel.bytes, {parcel.steps, state_.position.consensuses}};
+  for (const auto& [rank, recipient] : recipients_) {
+    if (recipient.needs_parcel) hand_over(rank, recipient);
+  }
+}
+
+void Donor::hand_over(Rank to, const Recipient& recipient) {
+  const Saved saved = recipient.needs_parcel && parcel_ ? *parcel_ : Saved{0, state_.position};
+  state_.send(to,
+              Handover{recipient.enquiry.number, saved.position, state_.next_round, saved.bytes});
+}
+
+void Donor::on_offer(Rank from, ExchangeId id) {
+  const auto found = recipients_.find(from);
+  if (found == recipients_.end() || found->second.enquiry.number != id.number) return;
+  Recipient& recipient = found->second;
+  if (recipient.exchange && recipient.exchange->id() == id) return;
+  if (id.purpose == Purpose::model) {
+    recipient.needs_parcel = false;
+    recipient.exchange.emplace(state_, id, Exchange::Legs{{from, {.send = state_.map.all()}}});
+  } else if (id.purpose == Purpose::state && recipient.needs_parcel && parcel_) {
+    recipient.exchange.emplace(
+        state_, id, Exchange::Legs{{from, {.send = parcel_shards(parcel_->bytes)}}}, parcel_->bytes);
+  }
+}
+
+Exchange* Donor::exchange_with(Rank peer) {
+  const auto found = recipients_.find(peer);
+  if (found == recipients_.end()) return nullptr;
+  std::optional<Exchange>& exchange = found->second.exchange;
+  return exchange ? &*exchange : nullptr;
+}
+
+void Donor::advance() {
+  std::vector<Rank> served;
+  bool parcel_needed = false;
+  for (auto& [rank, recipient] : recipients_) {
+    if (recipient.exchange) recipient.exchange->advance();
+    if (!may_copy(rank) || (recipient.exchange && recipient.exchange->failed())) {
+      served.push_back(rank);
+    } else {
+      parcel_needed |= recipient.needs_parcel;
+    }
+  }
+  for (const Rank rank : served) forget(rank);
+  if (parcel_ && !parcel_needed) {
+    parcel_.reset();
+    state_.effects.emplace_back(DropParcel());
+  }
+}
+
+void Donor::nudge(Time since) {
+  for (auto& [rank, recipient] : recipients_) {
+    if (recipient.exchange) recipient.exchange->nudge(since);
+  }
+}
+
+void Donor::forget(Rank peer) {
+  if (Exchange* exchange = exchange_with(peer)) exchange->decline_all(0);
+  recipients_.erase(peer);
+}
+
+void Donor::forget_all() {
+  while (!recipients_.empty()) forget(recipients_.begin()->first);
+}
+
+}  // namespace gossip::core

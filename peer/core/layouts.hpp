@@ -1,0 +1,27 @@
+#pragma once
+
+#include "peer/core/state.hpp"
+
+// A status has only the digest of a peer's tensors. A starting peer whose digest differs from ours
+// gets our whole layout, so that its error can name the tensor.
+
+namespace gossip::core {
+
+inline void compare_layouts(State& state, Rank rank) {
+  Member& member = state.members[rank];
+  const Phase own = state.status.phase;
+  if (!member.has_trainer() || member.status.phase != Phase::start) return;
+  member.came = true;
+  if (member.status.layout_digest == state.status.layout_digest) {
+    state.differences.erase(rank);
+  } else if ((own == Phase::start || trains_on(own)) && !std::exchange(member.told_layout, true)) {
+    state.send(rank, Tensors{state.layout});
+  }
+}
+
+inline void take_layout(State& state, Rank from, const Tensors& tensors) {
+  if (state.status.phase != Phase::start || tensors.layout == state.layout) return;
+  state.differences[from] = describe_difference(state.layout, state.self, tensors.layout, from);
+}
+
+}  // namespace gossip::core

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "peer/core/state.hpp"
+#include "peer/daemon/stop.hpp"
+
+namespace gossip::daemon {
+
+/// Asks the member that `file` names in `join` for a rank and the group's addresses. Returns nothing
+/// if we are stopped first, and throws if the group's settings differ.
+std::optional<core::Identity> apply(const Config& file, const Address& member, const Address& own,
+                                    Stop& stop);
+
+}  // namespace gossip::daemon

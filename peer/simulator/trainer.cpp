@@ -1,0 +1,115 @@
+#include "peer/simulator/trainer.hpp"
+
+#include <cmath>
+#include <numeric>
+
+#include "base/overloaded.hpp"
+
+namespace gossip::simulation {
+
+Trainer::Trainer(std::size_t model_bytes, double value)
+    : layout{{"w", "float32", {model_bytes / 4}}}, map(layout), model(map.shards.size()) {
+  std::iota(model.begin(), model.end(), value);
+  snapshot = model;
+}
+
+Attach Trainer::attach(bool resuming) const {
+  return {0, layout, resuming, extra_state.has_value(), position};
+}
+
+bool Trainer::is_sick() const {
+  return std::ranges::any_of(model, [](double value) { return std::isnan(value); });
+}
+
+Command Trainer::begin_round(bool urgent) {
+  snapshot = model;
+  times_mixed.assign(model.size(), 0);
+  mixed_.clear();
+  return BeginRound{static_cast<std::uint32_t>(model.size()), urgent, position.steps};
+}
+
+Command Trainer::meet(Phase phase) {
+  snapshot = model;
+  return Meet{phase, position.steps, is_sick()};
+}
+
+void Trainer::store(std::size_t offset, double value) {
+  const auto slot = static_cast<std::uint32_t>((offset - map.bytes) / max_shard_bytes);
+  require(slot < inbox_slots, "a shard was stored outside the inbox");
+  require(!full_slots_.contains(slot), "a shard was stored over one that had not been taken");
+  slots_[slot] = value;
+}
+
+void Trainer::promise(const Notice& notice) {
+  if (std::holds_alternative<Attached>(notice)) full_slots_.clear();
+  const auto* arrived = std::get_if<Arrived>(&notice);
+  if (arrived != nullptr && arrived->slot) full_slots_.insert(*arrived->slot);
+}
+
+std::optional<Command> Trainer::take(const Notice& notice, const std::vector<double>* source) {
+  std::optional<Command> reply;
+  const Overloaded on{
+      [&](const Arrived& arrived) {
+        for (std::uint32_t shard = arrived.shards.first; shard < arrived.shards.end(); ++shard) {
+          take_shard(arrived, shard, arrived.slot ? slots_.at(*arrived.slot) : source->at(shard));
+        }
+        if (arrived.slot) full_slots_.erase(*arrived.slot);
+        reply = Taken{1};
+      },
+      [&](const Convened& convened) {
+        attempt_ = convened;
+        snapshot = model;
+        terms_.clear();
+        reply = Taken{1};
+      },
+      [&](const Copying&) { incoming_state_.reset(); },
+      [&](const Copied& copied) {
+        if (!is_sick()) position.steps = copied.steps;
+        if (incoming_state_) extra_state = incoming_state_;
+        take(Met(), nullptr);
+        waits = true;
+      },
+      [&](const Met& result) {
+        for (std::size_t shard = 0; shard < model.size(); ++shard) {
+          if (!std::isnan(snapshot[shard])) model[shard] = snapshot[shard];
+        }
+        met = result;
+        position.consensuses = result.consensuses;
+        waits = false;
+      },
+      [&](const RoundEnded& ended) {
+        round = ended;
+        waits = false;
+      },
+      [&](const Failed& failed) {
+        failure = failed.reason;
+        waits = false;
+      },
+      [&](const Warning& warning) { warnings.push_back(warning.text); },
+      [](const auto& /*of no consequence here*/) {}};
+  std::visit(on, notice);
+  return reply;
+}
+
+void Trainer::take_shard(const Arrived& arrived, std::uint32_t shard, double theirs) {
+  if (arrived.purpose == Purpose::round) {
+    require(mixed_.emplace(arrived.from, shard).second, "a shard was mixed twice in one round");
+    const double term = arrived.weight * (theirs - snapshot[shard]);
+    if (!std::isnan(term)) model[shard] += term;
+    ++times_mixed[shard];
+  } else if (arrived.purpose == Purpose::reduce) {
+    std::vector<double>& terms = terms_[shard];
+    terms.push_back(theirs);
+    require(terms.size() <= attempt_.terms, "a mean has more terms than peers");
+    if (terms.size() < attempt_.terms) return;
+    if (attempt_.contributes) terms.push_back(snapshot[shard]);
+    snapshot[shard] =
+        std::accumulate(terms.begin(), terms.end(), 0.0) / static_cast<double>(terms.size());
+  } else if (arrived.purpose == Purpose::state) {
+    incoming_state_ = theirs;
+  } else {
+    snapshot[shard] = theirs;
+  }
+}
+
+}  // namespace gossip::simulation
