@@ -81,7 +81,9 @@ def main(method: str, fault: str, seed: int, folder: Path) -> None:
             if faulty and step == HEALTHY_STEPS and not onset.exists():
                 begin_fault(fault, onset)
             started = time.monotonic()
-            loss = nn.functional.cross_entropy(trained(images[batches[step]]), labels[batches[step]])
+            loss = nn.functional.cross_entropy(
+                trained(images[batches[step]]), labels[batches[step]]
+            )
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()

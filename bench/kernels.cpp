@@ -158,8 +158,9 @@ class Bench {
 };
 
 bool meets_targets(Device& device) {
-  fmt::print("| % of a plain copy's speed | snapshot | apply and snapshot | fold | to the host | "
-             "from the host |\n|---|--:|--:|--:|--:|--:|\n");
+  fmt::print(
+      "| % of a plain copy's speed | snapshot | apply and snapshot | fold | to the host | "
+      "from the host |\n|---|--:|--:|--:|--:|--:|\n");
   const std::size_t bytes = device.is_host() ? 64U << 20U : 1U << 30U;
   Bench bench(device, bytes + (bytes / 8));
   double slowest = 1;

@@ -13,7 +13,7 @@ add_library(gossip_simulator STATIC
 target_link_libraries(gossip_simulator PUBLIC gossip_core)
 
 add_executable(gossipd
-  daemon/applicant.cpp daemon/daemon.cpp daemon/key.cpp daemon/link.cpp daemon/lobby.cpp
+  daemon/applicant.cpp daemon/daemon.cpp daemon/dealer.cpp daemon/key.cpp daemon/lobby.cpp
   daemon/main.cpp daemon/network.cpp daemon/show_topology.cpp daemon/simulate.cpp
   daemon/launch/child.cpp daemon/launch/host.cpp daemon/launch/launch.cpp)
 target_link_libraries(gossipd PRIVATE gossip_simulator gossip_local cppzmq spdlog::spdlog CLI11::CLI11)

@@ -12,7 +12,8 @@
 
 namespace gossip {
 
-/// A trainer's shared memory holds its snapshot, an inbox with this many one-shard slots, and Flags.
+/// A trainer's shared memory holds its snapshot, an inbox with this many one-shard slots, and
+/// Flags.
 inline constexpr std::uint32_t inbox_slots = 64;
 
 /// What a trainer and its daemon tell each other even between conversations.
@@ -36,8 +37,9 @@ inline Flags& flags_in(std::span<std::byte> segment) {
 /// How often a daemon sends Waiting to a trainer that waits.
 inline constexpr std::chrono::milliseconds waiting_interval{100};
 
-/// How long a meeting bears with a daemon or a trainer that shows no life. Leaving a live peer out of a mean
-/// costs more than leaving it out of a round, so a short `patience` does not shorten this.
+/// How long a meeting bears with a daemon or a trainer that shows no life. Leaving a live peer out
+/// of a mean costs more than leaving it out of a round, so a short `patience` does not shorten
+/// this.
 constexpr std::chrono::milliseconds silence_limit(std::chrono::milliseconds patience) {
   return std::max<std::chrono::milliseconds>(patience, std::chrono::seconds(5));
 }
@@ -46,7 +48,7 @@ constexpr std::chrono::milliseconds silence_limit(std::chrono::milliseconds pati
 struct Attach {
   std::uint64_t fingerprint = 0;
   Layout layout;
-  bool resuming = false;  ///< The trainer has the group's model already; only its daemon is new.
+  bool resuming = false;   ///< The trainer has the group's model already; only its daemon is new.
   bool has_state = false;  ///< It can save and load extra state.
   Position position;
 

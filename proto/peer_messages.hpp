@@ -78,8 +78,8 @@ struct Request {
   }
 };
 
-/// One shard or a piece of it, with its bytes in the next frame; or several that are ready in shared
-/// memory; or none, to show how far the sender has come.
+/// One shard or a piece of it, with its bytes in the next frame; or several that are ready in
+/// shared memory; or none, to show how far the sender has come.
 struct Shards {
   ExchangeId exchange;
   double weight = 0;

@@ -49,7 +49,8 @@ void* as_stream(std::uintptr_t handle) {
 class Peer {
  public:
   Peer(const std::vector<NamedTensor>& tensors, const std::optional<std::string>& config,
-       std::int32_t rank, double timeout, std::uintptr_t stream, std::uint64_t steps, nb::object state)
+       std::int32_t rank, double timeout, std::uintptr_t stream, std::uint64_t steps,
+       nb::object state)
       : state_(std::move(state)) {
     std::vector<gossip::Tensor> views;
     views.reserve(tensors.size());
@@ -144,9 +145,8 @@ class Peer {
 
   static int save_state(void* context, int file) {
     bool saved = false;
-    raises(context, [&] {
-      saved = nb::cast<bool>(static_cast<Peer*>(context)->state_.attr("save")(file));
-    });
+    raises(context,
+           [&] { saved = nb::cast<bool>(static_cast<Peer*>(context)->state_.attr("save")(file)); });
     return saved ? 0 : 1;
   }
 
@@ -155,7 +155,7 @@ class Peer {
         raises(context, [&] { static_cast<Peer*>(context)->state_.attr("load")(file); }));
   }
 
-  nb::object state_;  ///< None, or an ExtraState of _state.py.
+  nb::object state_;           ///< None, or an ExtraState of _state.py.
   std::vector<Array> arrays_;  ///< They keep the tensors' memory alive.
   std::unique_ptr<gossip::Peer> peer_;
   std::exception_ptr raised_;

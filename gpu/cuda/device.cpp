@@ -87,9 +87,7 @@ Event make_event(int device) {
 class CudaDevice final : public Device {
  public:
   explicit CudaDevice(int index)
-      : index_(index),
-        outbound_(make_side_stream(index)),
-        inbound_(make_side_stream(index)) {
+      : index_(index), outbound_(make_side_stream(index)), inbound_(make_side_stream(index)) {
     for (Markers& markers : markers_) {
       for (Event& event : markers.events) event = make_event(index);
     }

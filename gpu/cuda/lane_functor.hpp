@@ -61,8 +61,7 @@ struct LaneFunctor {
     }
   }
 
-  GOSSIP_ANYWHERE static void compute_pack(const typename Math::Operands& memory,
-                                           Sums& sums) {
+  GOSSIP_ANYWHERE static void compute_pack(const typename Math::Operands& memory, Sums& sums) {
     Pack tensor = load<Math::reads_tensor>(memory.tensor);
     Pack snapshot = load<Math::reads_snapshot>(memory.snapshot);
     Pack correction = load<Math::reads_correction>(memory.correction);

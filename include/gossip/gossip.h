@@ -27,7 +27,7 @@ typedef enum gossip_status {
   GOSSIP_TIMEOUT,
   GOSSIP_INTERRUPTED,
   GOSSIP_TOO_FEW_PEERS, /* Fewer than min_peers, or the group has finished before we came. */
-  GOSSIP_SYSTEM_ERROR /* Memory, CUDA or the operating system. */
+  GOSSIP_SYSTEM_ERROR   /* Memory, CUDA or the operating system. */
 } gossip_status;
 
 /* The name, shape and strides are copied. The elements must stay where they are until
@@ -58,7 +58,8 @@ typedef struct gossip_options {
   void* context;
 } gossip_options;
 
-#define GOSSIP_OPTIONS_INIT {sizeof(gossip_options), NULL, -1, 0, NULL, 0, NULL, NULL, NULL, NULL, NULL}
+#define GOSSIP_OPTIONS_INIT \
+  {sizeof(gossip_options), NULL, -1, 0, NULL, 0, NULL, NULL, NULL, NULL, NULL}
 
 /* Valid until the next call that gives a report, or gossip_close. */
 typedef struct gossip_report {
@@ -73,9 +74,9 @@ typedef struct gossip_report {
   double distance;
 } gossip_report;
 
-/* Joins the group. Blocks until the tensors hold the group's model: a copy from a peer if they train
- * already, and else that of the lowest rank with the most steps. At the timeout it goes on with a
- * majority, or fails. `options` may be NULL. */
+/* Joins the group. Blocks until the tensors hold the group's model: a copy from a peer if they
+ * train already, and else that of the lowest rank with the most steps. At the timeout it goes on
+ * with a majority, or fails. `options` may be NULL. */
 GOSSIP_API gossip_status gossip_open(const gossip_tensor* tensors, size_t count,
                                      const gossip_options* options, gossip_peer** peer);
 
@@ -83,7 +84,8 @@ GOSSIP_API gossip_status gossip_open(const gossip_tensor* tensors, size_t count,
 
 /* Call after each optimizer step. Every `every`th call runs a round, and blocks for at most
  * `patience` without progress. `*report` is NULL unless a round's result was applied. Tensors
- * with non-finite values are replaced with a neighbour's. After GOSSIP_TOO_FEW_PEERS it can go on. */
+ * with non-finite values are replaced with a neighbour's. After GOSSIP_TOO_FEW_PEERS it can go on.
+ */
 GOSSIP_API gossip_status gossip_step(gossip_peer* peer, const gossip_report** report);
 
 /* One blocking round, now, in either mode. */

@@ -47,8 +47,9 @@ gossip_status reporting(gossip_peer* peer, const gossip_report** report, Call ca
     std::optional<gossip::Report> made = call(peer->trainer);
     if (!made || report == nullptr) return;
     const gossip::Report& kept = peer->latest = std::move(*made);
-    peer->latest_view = {kept.round,         kept.mixed_with.data(), kept.mixed_with.size(),
-                         kept.missed.data(), kept.missed.size(), kept.finishing.data(), kept.finishing.size(), kept.distance};
+    peer->latest_view = {
+        kept.round,         kept.mixed_with.data(), kept.mixed_with.size(), kept.missed.data(),
+        kept.missed.size(), kept.finishing.data(),  kept.finishing.size(),  kept.distance};
     *report = &peer->latest_view;
   });
 }
@@ -100,7 +101,9 @@ uint32_t gossip_world_size(const gossip_peer* peer) {
   return peer != nullptr ? peer->trainer.settings().world_size : 0;
 }
 
-uint64_t gossip_steps(const gossip_peer* peer) { return peer != nullptr ? peer->trainer.steps() : 0; }
+uint64_t gossip_steps(const gossip_peer* peer) {
+  return peer != nullptr ? peer->trainer.steps() : 0;
+}
 
 int gossip_round_due(const gossip_peer* peer) {
   return peer == nullptr || peer->trainer.round_due() ? 1 : 0;

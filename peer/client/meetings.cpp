@@ -42,9 +42,10 @@ void Trainer::start() {
   workspace_->accept_as_healthy();
   if (!met.missing.empty()) settings_.warn("starts without " + name_ranks(met.missing));
   if (position_.steps < settings_.options.steps) {
-    settings_.warn(fmt::format("has taken the model that the group is training, of step {}, in "
-                               "place of its own of step {}",
-                               position_.steps, settings_.options.steps));
+    settings_.warn(
+        fmt::format("has taken the model that the group is training, of step {}, in "
+                    "place of its own of step {}",
+                    position_.steps, settings_.options.steps));
   }
 }
 
@@ -91,9 +92,8 @@ Report Trainer::meet(Phase phase, double timeout_seconds) {
     daemon_.reset();
     workspace_.reset();
   }
-  Report report{.round = latest_round_,
-                .mixed_with = std::move(met.contributors),
-                .distance = std::nan("")};
+  Report report{
+      .round = latest_round_, .mixed_with = std::move(met.contributors), .distance = std::nan("")};
   std::ranges::merge(met.passengers, met.missing, std::back_inserter(report.missed));
   std::erase(report.mixed_with, settings_.rank);
   std::erase(report.missed, settings_.rank);

@@ -108,23 +108,21 @@ std::optional<Outcome> Session::take_notices() {
   while (!outcome) {
     std::optional<Channel::Message> message = channel_.receive();
     if (!message) break;
-    std::visit(Overloaded{[&](const Arrived& arrived) { take(arrived); },
-                          [&](const Convened& convened) {
-                            workspace_.take(convened);
-                            ++notices_taken_;
-                          },
-                          [&](const Borrow& borrow) {
-                            workspace_.borrow(borrow.rank, std::move(message->file));
-                          },
-                          [&](const Copying& copying) {
-                            workspace_.extra_state().expect(copying.state_bytes);
-                          },
-                          [&](const Copied& copied) { workspace_.take(copied); },
-                          [&](Attached welcome) { attached = std::move(welcome); },
-                          [&](const Warning& warning) { warnings.push_back(warning.text); },
-                          [&](const Waiting& waiting) { whom_ = waiting.whom; },
-                          [&](const auto& ending) { outcome = ending; }},
-               decode<Notice>(message->bytes));
+    std::visit(
+        Overloaded{
+            [&](const Arrived& arrived) { take(arrived); },
+            [&](const Convened& convened) {
+              workspace_.take(convened);
+              ++notices_taken_;
+            },
+            [&](const Borrow& borrow) { workspace_.borrow(borrow.rank, std::move(message->file)); },
+            [&](const Copying& copying) { workspace_.extra_state().expect(copying.state_bytes); },
+            [&](const Copied& copied) { workspace_.take(copied); },
+            [&](Attached welcome) { attached = std::move(welcome); },
+            [&](const Warning& warning) { warnings.push_back(warning.text); },
+            [&](const Waiting& waiting) { whom_ = waiting.whom; },
+            [&](const auto& ending) { outcome = ending; }},
+        decode<Notice>(message->bytes));
   }
   report_progress();
   return outcome;

@@ -19,8 +19,10 @@ std::filesystem::path daemon_program() {
 void StandIn::start(const std::string& key_file) try {
   if (Clock::now() < next_try_) return;
   siginfo_t ending{};
-  const bool runs = process_ && waitid(P_PIDFD, static_cast<id_t>(process_.get()), &ending,
-                                       WEXITED | WNOHANG) == 0 && ending.si_pid == 0;
+  const bool runs =
+      process_ &&
+      waitid(P_PIDFD, static_cast<id_t>(process_.get()), &ending, WEXITED | WNOHANG) == 0 &&
+      ending.si_pid == 0;
   if (runs) return;
   next_try_ = Clock::now() + std::chrono::seconds(2);
   // In a process group of its own, it outlasts a Ctrl-C that the trainer answers with `finish`.

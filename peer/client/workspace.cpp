@@ -62,7 +62,8 @@ const std::byte* Workspace::bytes_of(const Arrived& arrived) const {
   const ShardRange range = arrived.shards;
   const bool in_model =
       range.first < map_.all().count && range.count <= map_.all().count - range.first;
-  if ((in_model || arrived.purpose == Purpose::state) && arrived.slot && *arrived.slot < inbox_slots && range.count == 1) {
+  if ((in_model || arrived.purpose == Purpose::state) && arrived.slot &&
+      *arrived.slot < inbox_slots && range.count == 1) {
     return &own_.segment.bytes()[slot_offset(map_.bytes, *arrived.slot)];
   }
   if (in_model && !arrived.slot && borrowed_.contains(arrived.from)) {

@@ -4,7 +4,8 @@
 
 namespace gossip::core {
 
-/// Peers compute the same token only if they agree on the ballot, and on who attends and contributes.
+/// Peers compute the same token only if they agree on the ballot, and on who attends and
+/// contributes.
 std::uint64_t token_for(const State& state, const std::vector<Rank>& attendees);
 
 /// One try at giving a fixed set of peers the same model, bit for bit.

@@ -45,8 +45,9 @@ void Donor::on_offer(Rank from, ExchangeId id) {
     recipient.needs_parcel = false;
     recipient.exchange.emplace(state_, id, Exchange::Legs{{from, {.send = state_.map.all()}}});
   } else if (id.purpose == Purpose::state && recipient.needs_parcel && parcel_) {
-    recipient.exchange.emplace(
-        state_, id, Exchange::Legs{{from, {.send = parcel_shards(parcel_->bytes)}}}, parcel_->bytes);
+    recipient.exchange.emplace(state_, id,
+                               Exchange::Legs{{from, {.send = parcel_shards(parcel_->bytes)}}},
+                               parcel_->bytes);
   }
 }
 

@@ -103,6 +103,7 @@ struct Log {
   std::string text;
 };
 
-using Effect = std::variant<Send, Forward, Dial, Purge, WantParcel, DropParcel, Store, Tell, LendSegment, ShareBorrowed, ReturnBorrowed, Log>;
+using Effect = std::variant<Send, Forward, Dial, Purge, WantParcel, DropParcel, Store, Tell,
+                            LendSegment, ShareBorrowed, ReturnBorrowed, Log>;
 
 }  // namespace gossip::core

@@ -21,6 +21,8 @@ void Core::on(const TrainerCame& event) {
   state_.concluded.reset();
   state_.differences.clear();
   state_.untold_warnings.clear();
+  state_.warned.clear();
+  prober_.name_detours();
   state_.status.layout_digest = digest_of(state_.layout);
   state_.status.segment = event.segment;
   for (Member& member : state_.members) {
@@ -52,26 +54,26 @@ void Core::on(const Command& command) {
     state_.conduct.on_sign(state_.now);
     state_.conduct.on_pulse();
   }
-  std::visit(Overloaded{[&](const BeginRound& begin) { on_begin(begin); },
-                        [&](const Meet& meet) { on_meet(meet); },
-                        [&](const Published& published) {
-                          if (round_) round_->publish(published.count);
-                        },
-                        [&](const Hurry&) {
-                          if (round_) round_->hurry();
-                          if (call_ && !call_->hurry()) cancel();
-                        },
-                        [&](const Sicken&) {
-                          state_.conduct.become(Condition::sick);
-                          cancel();
-                        },
-                        [&](const Taken& taken) { on_taken(taken); },
-                        [&](const Cancel&) { cancel(); },
-                        [&](const Parcel& parcel) { donor_.on_parcel(parcel); },
-                        [&](const Retire&) { enter(Phase::retired); },
-                        [&](const Lend& lend) { take_loan(state_, lend); },
-                        [&](const Attach&) { ++state_.counters.dropped_messages; }},
-             command);
+  std::visit(
+      Overloaded{[&](const BeginRound& begin) { on_begin(begin); },
+                 [&](const Meet& meet) { on_meet(meet); },
+                 [&](const Published& published) {
+                   if (round_) round_->publish(published.count);
+                 },
+                 [&](const Hurry&) {
+                   if (round_) round_->hurry();
+                   if (call_ && !call_->hurry()) cancel();
+                 },
+                 [&](const Sicken&) {
+                   state_.conduct.become(Condition::sick);
+                   cancel();
+                 },
+                 [&](const Taken& taken) { on_taken(taken); }, [&](const Cancel&) { cancel(); },
+                 [&](const Parcel& parcel) { donor_.on_parcel(parcel); },
+                 [&](const Retire&) { enter(Phase::retired); },
+                 [&](const Lend& lend) { take_loan(state_, lend); },
+                 [&](const Attach&) { ++state_.counters.dropped_messages; }},
+      command);
 }
 
 bool Core::ready_for_call() {

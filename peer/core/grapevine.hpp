@@ -22,7 +22,7 @@ class Grapevine {
   }
 
   /// It has what we know of the listener too, so that it can put that right.
-  Gossip compose(Occasion occasion, Rank listener, bool with_rumours = true) {
+  Gossip compose(Occasion occasion, Rank listener, bool with_rumours) {
     constexpr std::size_t rumours = 3;
     Gossip gossip{occasion, {state_.rumour_about(state_.self), state_.rumour_about(listener)}};
     if (!with_rumours) return gossip;

@@ -7,9 +7,9 @@ namespace gossip::core {
 /// Our side of an exchange with one peer.
 ///
 /// The receiver drives it. Its first Request offers the exchange, and each one grants credit and
-/// acknowledges what has arrived and what its trainer has taken. Shards count only in order, so none
-/// is mixed twice, and after a gap the sender goes back. A leg is complete when both sides have
-/// taken everything, and only then may the snapshot be overwritten.
+/// acknowledges what has arrived and what its trainer has taken. Shards count only in order, so
+/// none is mixed twice, and after a gap the sender goes back. A leg is complete when both sides
+/// have taken everything, and only then may the snapshot be overwritten.
 struct Leg {
   ShardRange send;
   ShardRange receive;

@@ -2,8 +2,8 @@
 
 #include "peer/core/state.hpp"
 
-// Daemons on one host lend each other their trainers' shared memory. Loans come by another road than
-// messages, so one can overtake the news of the trainer that it comes from.
+// Daemons on one host lend each other their trainers' shared memory. Loans come by another road
+// than messages, so one can overtake the news of the trainer that it comes from.
 
 namespace gossip::core {
 

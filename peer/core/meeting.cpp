@@ -35,8 +35,8 @@ std::vector<Rank> Meeting::still_to_start() const {
     return attends(member) ? member.status.position.steps != state_.position.steps
                            : !settles && member.status.phase != Phase::retired;
   });
-  std::erase_if(
-      ranks, [&](Rank rank) { return rank >= state_.listed && !attends(state_.members[rank]); });
+  std::erase_if(ranks,
+                [&](Rank rank) { return rank >= state_.listed && !attends(state_.members[rank]); });
   return ranks;
 }
 
@@ -84,8 +84,8 @@ bool Meeting::attempt_is_doomed() const {
     return highest_ballot(pending) > state_.status.ballot ||
            !std::ranges::all_of(pending, [&](Rank rank) { return attends(state_.members[rank]); });
   }
-  return attempt_->failed() || attempt_->token() != token_for(state_, attendees()) || !still_to_come().empty() ||
-         highest_ballot(attempt_->attendees()) > state_.status.ballot;
+  return attempt_->failed() || attempt_->token() != token_for(state_, attendees()) ||
+         !still_to_come().empty() || highest_ballot(attempt_->attendees()) > state_.status.ballot;
 }
 
 void Meeting::abandon() {

@@ -38,7 +38,7 @@ void Prober::on_period(const std::vector<Rank>& stalled, const std::vector<Rank>
   std::erase_if(wanted, [&](Rank rank) { return probes_.contains(rank); });
   for (std::size_t count = 0; count < extra_probes && !wanted.empty(); ++count) {
     std::swap(wanted[draw(wanted.size())], wanted.back());
-    begin(wanted.back());
+    begin(wanted.back(), false);
     wanted.pop_back();
   }
   probe_next_in_turn();
@@ -49,17 +49,17 @@ void Prober::probe_next_in_turn() {
   if (unprobed_.empty()) unprobed_ = state_.others([](const Member&) { return true; });
   if (unprobed_.empty()) return;
   std::swap(unprobed_[draw(unprobed_.size())], unprobed_.back());
-  begin(unprobed_.back());
+  begin(unprobed_.back(), true);
   unprobed_.pop_back();
 }
 
-void Prober::begin(Rank rank) {
+void Prober::begin(Rank rank, bool in_turn) {
   Member& member = state_.members[rank];
   const auto [entry, fresh] = probes_.emplace(rank, Probe{.had_relay = member.via.has_value()});
   if (!fresh) return;
   member.needs_probe = false;
   if (member.linked) {
-    roster_.ping(rank, std::nullopt);
+    roster_.ping(rank, std::nullopt, in_turn);
   } else {
     ask_others(rank, entry->second);
   }
@@ -68,7 +68,7 @@ void Prober::begin(Rank rank) {
 void Prober::ask_others(Rank rank, Probe& probe) {
   probe.relayed = true;
   const std::optional<Rank> current = state_.members[rank].via;
-  if (current) roster_.ping(rank, current);
+  if (current) roster_.ping(rank, current, false);
   const std::size_t count = state_.members.size();
   int asked = 0;
   for (std::size_t first = draw(count), step = 0; step < count && asked < relays_asked; ++step) {
@@ -78,18 +78,27 @@ void Prober::ask_others(Rank rank, Probe& probe) {
         member.suspected()) {
       continue;
     }
-    roster_.ping(rank, relay);
+    roster_.ping(rank, relay, false);
     ++asked;
   }
 }
 
 void Prober::conclude(Rank rank, const Probe& probe) {
-  Member& member = state_.members[rank];
   if (!probe.found_relay) {
     roster_.suspect(rank);
-  } else if (member.via && !probe.had_relay) {
+  } else if (!probe.had_relay) {
+    name_detour(rank);
+  }
+}
+
+void Prober::name_detours() {
+  for (const Rank rank : state_.others(std::mem_fn(&Member::reachable))) name_detour(rank);
+}
+
+void Prober::name_detour(Rank rank) {
+  if (const std::optional<Rank> via = state_.members[rank].via) {
     state_.warn(fmt::format("cannot reach rank {} at {} directly, and goes through rank {}", rank,
-                            state_.config.peers[rank].text(), *member.via));
+                            state_.config.peers[rank].text(), *via));
   }
 }
 

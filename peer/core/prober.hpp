@@ -16,6 +16,8 @@ class Prober {
 
   /// `stalled` hold up an exchange, and `absent` a meeting.
   void on_period(const std::vector<Rank>& stalled, const std::vector<Rank>& absent);
+  /// Names the peers that we reach through others, for a trainer that has not heard of them.
+  void name_detours();
   /// For every message that we take.
   void on_message(const Envelope& envelope);
 
@@ -27,9 +29,10 @@ class Prober {
     bool had_relay = false;
   };
 
-  void begin(Rank rank);
+  void begin(Rank rank, bool in_turn);
   void ask_others(Rank rank, Probe& probe);
   void conclude(Rank rank, const Probe& probe);
+  void name_detour(Rank rank);
   void probe_next_in_turn();
   std::size_t draw(std::size_t count);
 

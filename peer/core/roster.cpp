@@ -63,7 +63,7 @@ bool Roster::on_gossip(Rank from, std::optional<Rank> via, const Gossip& gossip)
     if (!member.linked) state_.effects.emplace_back(Dial{from, state_.config.peers[from]});
   }
   if (gossip.occasion == Occasion::ping || gossip.occasion == Occasion::hello) {
-    const Gossip ack = grapevine_.compose(Occasion::ack, from, gossip.occasion == Occasion::ping);
+    const Gossip ack = grapevine_.compose(Occasion::ack, from, gossip.rumours.size() > 2);
     state_.effects.emplace_back(Send{from, via, ack});
     member.told_layout = false;  // In case it was lost.
   }
@@ -89,7 +89,10 @@ void Roster::merge(const Rumour& rumour, bool first_hand) {
   const bool newer = told.incarnation > member.status.incarnation;
   if (newer) replace_status(rumour.rank, told);
   const bool accuses = rumour.suspected && !member.suspected();
-  if (accuses) member.suspected_at = state_.now;
+  if (accuses) {
+    member.suspected_at = state_.now;
+    member.needs_probe = false;  // Somebody has done that.
+  }
 
   if (first_hand) {
     member.heard = true;
@@ -150,7 +153,7 @@ void Roster::stop_relaying_through(Rank relay) {
 
 void Roster::cut_off(Rank rank) {
   Member& member = state_.members[rank];
-  if (member.has_trainer()) {
+  if (member.heard && !member.dead && member.status.segment != 0) {
     member.doubt_until = state_.now + benefit_of_doubt;
     member.needs_probe = true;
   }
@@ -159,8 +162,9 @@ void Roster::cut_off(Rank rank) {
   state_.severed.push_back(rank);
 }
 
-void Roster::ping(Rank rank, std::optional<Rank> via) {
-  state_.effects.emplace_back(Send{rank, via, grapevine_.compose(Occasion::ping, rank)});
+void Roster::ping(Rank rank, std::optional<Rank> via, bool with_rumours) {
+  state_.effects.emplace_back(
+      Send{rank, via, grapevine_.compose(Occasion::ping, rank, with_rumours)});
 }
 
 void Roster::suspect(Rank rank) {

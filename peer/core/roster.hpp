@@ -18,7 +18,7 @@ class Roster {
   void on_link(Rank rank, bool up);
   void on_period();
 
-  void ping(Rank rank, std::optional<Rank> via);
+  void ping(Rank rank, std::optional<Rank> via, bool with_rumours);
   /// Our own probe of this peer has gone unanswered.
   void suspect(Rank rank);
 

@@ -94,7 +94,8 @@ bool Round::advance() {
     if (!takes_part(state_, member)) {
       exchange_->decline(peer, 0);
     } else if (deadline_of(peer, leg) <= state_.now) {
-      if (!member.lags(state_.now)) member.lags_until = state_.now + (grudge * state_.config.patience);
+      if (!member.lags(state_.now))
+        member.lags_until = state_.now + (grudge * state_.config.patience);
       exchange_->decline(peer, state_.next_round);
     } else if (leg.joined() && !leg.dropped) {
       member.lags_until = {};
@@ -111,7 +112,8 @@ void Round::settle_with(Rank peer, const Leg& leg) {
   if (!leg.joined()) return;
   const bool whole = leg.received_all();
   if (whole) state_.conduct.on_swap(exchange_->standing(), leg.standing);
-  if (whole && leg.standing.absence == 0 && exchange_->source().value_or(peer) == peer) state_.attendance.caught_up();
+  if (whole && leg.standing.absence == 0 && exchange_->source().value_or(peer) == peer)
+    state_.attendance.caught_up();
   // Only a swap that got somewhere moves the start: a late shard is slow to come in a blocking
   // round, and asking for it first again and again would starve them all.
   const bool partial = leg.in.arrived.shards > 0 && !whole;

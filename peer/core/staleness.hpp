@@ -34,9 +34,7 @@ class Attendance {
     next_ = round + 1;
   }
 
-  [[nodiscard]] std::uint64_t rounds_behind(std::uint64_t round) const {
-    return round - next_;
-  }
+  [[nodiscard]] std::uint64_t rounds_behind(std::uint64_t round) const { return round - next_; }
 
   /// We have mixed with a neighbour that was there all along.
   void caught_up() {

@@ -61,8 +61,8 @@ std::optional<Phase> Start::judge_strangers(const std::vector<Rank>& strangers) 
       [](const Member& member) { return !member.came && member.status.phase != Phase::retired; });
   const bool everyone_came = missing.empty() || missing.front() >= state_.listed;
   for (const Rank rank : strangers) {
-    if (state_.differences.contains(rank) &&
-        (trains_on(state_.members[rank].status.phase) || everyone_came || state_.status.impatient)) {
+    if (state_.differences.contains(rank) && (trains_on(state_.members[rank].status.phase) ||
+                                              everyone_came || state_.status.impatient)) {
       return fail(Failure::mismatch, state_.differences.at(rank));
     }
   }

@@ -5,8 +5,8 @@
 
 namespace gossip::daemon {
 
-/// Asks the member that `file` names in `join` for a rank and the group's addresses. Returns nothing
-/// if we are stopped first, and throws if the group's settings differ.
+/// Asks the member that `file` names in `join` for a rank and the group's addresses. Returns
+/// nothing if we are stopped first, and throws if the group's settings differ.
 std::optional<core::Identity> apply(const Config& file, const Address& member, const Address& own,
                                     Stop& stop);
 

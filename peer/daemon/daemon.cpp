@@ -100,7 +100,8 @@ class Daemon {
       spdlog::info("rank {} is on this host; its shards come through shared memory", lend->rank);
       borrowed_[lend->rank] = std::move(file);
     }
-    if (const auto* parcel = std::get_if<Parcel>(&command); parcel != nullptr && parcel->bytes > 0) {
+    if (const auto* parcel = std::get_if<Parcel>(&command);
+        parcel != nullptr && parcel->bytes > 0) {
       if (parcel_) return;
       parcel_ = std::make_shared<Segment>(std::move(file), parcel->bytes);
     }
@@ -167,7 +168,8 @@ class Daemon {
     envelope.to = send.to;
     envelope.via = send.via;
     envelope.message = std::move(send.message);
-    network_.send(send.via.value_or(send.to), send.lane, encode(std::move(envelope)), std::move(payload));
+    network_.send(send.via.value_or(send.to), send.lane, encode(std::move(envelope)),
+                  std::move(payload));
   }
 
   void lend_segment(const Address& to) const {

@@ -27,7 +27,8 @@ void add_log_level(CLI::App& command, std::string& level) {
 }
 
 CLI::App& add_simulate_command(CLI::App& app, SimulateOptions& options) {
-  CLI::App& command = *app.add_subcommand("simulate", "Run a topology in virtual time, with faults");
+  CLI::App& command =
+      *app.add_subcommand("simulate", "Run a topology in virtual time, with faults");
   command.option_defaults()->always_capture_default();
   simulation::Scenario& scenario = options.scenario;
   command.add_option("file", options.file, "The topology file; its peers are replaced")->required();
@@ -66,7 +67,8 @@ int run_command_line(int argc, char** argv) {
   launching.add_option("--set", options.assignments, "Change a setting, as in averaging.every=4")
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false);
-  launching.add_option("--restarts", options.restarts, "Start a failed trainer again, up to N times")
+  launching
+      .add_option("--restarts", options.restarts, "Start a failed trainer again, up to N times")
       ->type_name("N")
       ->capture_default_str();
   add_log_level(launching, options.log_level);
@@ -81,8 +83,10 @@ int run_command_line(int argc, char** argv) {
   running.add_option("--rank", rank, "This peer's position in the file's peers, from 0")
       ->required();
   std::optional<pid_t> owner;
-  running.add_option("--stand-in-for", owner,
- "Serve this trainer until it ends, unless another daemon turns up first")->type_name("PID");
+  running
+      .add_option("--stand-in-for", owner,
+                  "Serve this trainer until it ends, unless another daemon turns up first")
+      ->type_name("PID");
   add_log_level(running, log_level);
 
   CLI::App& showing = *app.add_subcommand("topology", "Check a topology file and show its graph");

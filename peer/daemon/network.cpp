@@ -13,8 +13,8 @@ namespace {
 using namespace std::chrono_literals;
 
 zmq::context_t make_context() {
-  // A link has four sockets, and closed ones count for a moment.
-  zmq::context_t context(1, 8 * max_peers);
+  // A peer takes six sockets, and closed ones count for a moment.
+  zmq::context_t context(1, 12 * max_peers);
   context.set(zmq::ctxopt::blocky, 0);
   return context;
 }
@@ -55,7 +55,8 @@ void Network::listen(const Address& own) {
   try {
     router_.bind("tcp://" + interface_for(own));
   } catch (const zmq::error_t& error) {
-    throw std::runtime_error(fmt::format("cannot listen on {}, this peer's address: {}", own.text(), error.what()));
+    throw std::runtime_error(
+        fmt::format("cannot listen on {}, this peer's address: {}", own.text(), error.what()));
   }
 }
 
@@ -63,36 +64,49 @@ void Network::watch(PollSet& poll) {
   poll.add(authenticator_.get(zmq::sockopt::fd), [this] { answer_authentication(); });
   poll.add(router_, [this] { receive_messages(); });
   for (auto& [rank, route] : routes_) {
-    if (!route.link && route.dial_at <= Clock::now()) {
-      route.link.emplace(context_, route.address, key_);
+    if (!route.control && route.dial_at <= Clock::now()) {
+      route.control.emplace(context_, route.address, key_);
       route.dial_at = Clock::now();
     }
-    if (route.link) {
-      poll.add(route.link->descriptor(), [this, peer = rank] { update_link(peer); });
+    if (route.control) {
+      poll.add(route.control->descriptor(), [this, peer = rank] { update_link(peer); });
     } else {
       poll.wake_by(route.dial_at);
     }
+    if (route.bulk) poll.add(route.bulk->descriptor(), [this, peer = rank] { update_bulk(peer); });
   }
 }
 
 void Network::dial(Rank rank, const Address& address) {
   Route& route = routes_[rank];
   // A link that is young may be in its handshake, and one that is old may be between attempts.
-  const bool idles = !route.link || (route.link->state() == Link::State::dialling &&
-                                     Clock::now() - route.dial_at > 1s);
+  const bool idles = !route.control || (route.control->state() == Dealer::State::dialling &&
+                                        Clock::now() - route.dial_at > 1s);
   if (route.address == address && !idles) return;
-  route.link.reset();
+  route.control.reset();
+  route.bulk.reset();
   route.address = address;
   route.dial_at = {};
 }
 
 void Network::send(Rank to, core::Lane lane, std::string_view header, zmq::message_t payload) {
-  std::optional<Link>& link = routes_.at(to).link;
-  if (link) link->send(lane, header, std::move(payload));
+  Route& route = routes_.at(to);
+  if (!route.control || route.control->state() != Dealer::State::up) return;
+  if (lane == core::Lane::bulk && !route.bulk) route.bulk.emplace(context_, route.address, key_);
+  std::optional<Dealer>& dealer = lane == core::Lane::bulk ? route.bulk : route.control;
+  if (dealer) dealer->send(header, std::move(payload));
 }
 
 void Network::purge_bulk(Rank to) {
-  if (std::optional<Link>& link = routes_.at(to).link) link->purge_bulk();
+  std::optional<Dealer>& bulk = routes_.at(to).bulk;
+  if (bulk) bulk->discard_unsent();
+  bulk.reset();
+}
+
+// The exchange notices what was lost, and sends it again.
+void Network::update_bulk(Rank rank) {
+  std::optional<Dealer>& bulk = routes_.at(rank).bulk;
+  if (bulk && bulk->update() > Dealer::State::up) bulk.reset();
 }
 
 void Network::receive_messages() {
@@ -108,9 +122,9 @@ void Network::receive_messages() {
 
 void Network::update_link(Rank rank) {
   Route& route = routes_.at(rank);
-  const Link::State state = route.link ? route.link->update() : Link::State::dialling;
-  if (state == Link::State::dialling) return;
-  route.rejections = state == Link::State::rejected ? route.rejections + 1 : 0;
+  const Dealer::State state = route.control ? route.control->update() : Dealer::State::dialling;
+  if (state == Dealer::State::dialling) return;
+  route.rejections = state == Dealer::State::rejected ? route.rejections + 1 : 0;
   if (route.rejections == 2) {  // Once may be a daemon that was just stopping.
     spdlog::warn(
         "{} hung up during the handshake. If it is rank {}, it needs the same security "
@@ -118,11 +132,12 @@ void Network::update_link(Rank rank) {
         route.address.text(), rank,
         key_ ? " and a copy of the key file " + key_file_of(config_.job).string() : "");
   }
-  if (state != Link::State::up) {
-    route.link.reset();
-    route.dial_at = Clock::now() + (state == Link::State::lost ? 10ms : 500ms);
+  if (state != Dealer::State::up) {
+    route.control.reset();
+    purge_bulk(rank);
+    route.dial_at = Clock::now() + (state == Dealer::State::lost ? 10ms : 500ms);
   }
-  handlers_.link(rank, state == Link::State::up);
+  handlers_.link(rank, state == Dealer::State::up);
 }
 
 // CURVE alone admits anyone who knows our public key. This (ZAP, ZeroMQ RFC 27) admits only clients

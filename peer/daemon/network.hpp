@@ -2,13 +2,14 @@
 
 #include <map>
 
-#include "peer/daemon/link.hpp"
+#include "peer/core/events.hpp"
+#include "peer/daemon/dealer.hpp"
 #include "topology/config.hpp"
 
 namespace gossip::daemon {
 
-/// Our side of the TCP mesh: one ROUTER on our port that everything arrives on, and a link to each
-/// other peer. A message is a header frame, and perhaps a frame of shard bytes.
+/// Our side of the TCP mesh: one ROUTER on our port that everything arrives on, and a DEALER for
+/// each lane to each other peer. A message is a header frame, and perhaps a frame of shard bytes.
 class Network {
  public:
   struct Handlers {
@@ -27,7 +28,8 @@ class Network {
  private:
   struct Route {
     Address address;
-    std::optional<Link> link;
+    std::optional<Dealer> control;
+    std::optional<Dealer> bulk;  ///< Dialled for the first shard, which most pairs never swap.
     Clock::time_point dial_at;
     std::uint64_t rejections = 0;  ///< In a row.
   };
@@ -35,6 +37,7 @@ class Network {
   void listen(const Address& own);
   void receive_messages();
   void update_link(Rank rank);
+  void update_bulk(Rank rank);
   void answer_authentication();
 
   const Config& config_;

@@ -16,8 +16,9 @@ Config config_for(const SimulateOptions& options) {
   if (options.scenario.peers > 256 && config.topology.kind == TopologyKind::complete) {
     throw ConfigError("a complete graph can be simulated with at most 256 peers.");
   }
-  const auto training = std::chrono::duration<double, std::milli>(options.scenario.step_milliseconds) *
-                        config.every * options.scenario.rounds;
+  const auto training =
+      std::chrono::duration<double, std::milli>(options.scenario.step_milliseconds) * config.every *
+      options.scenario.rounds;
   if (training > std::chrono::hours(24)) {
     throw ConfigError("at most 24 hours can be simulated; give fewer --rounds or a shorter step.");
   }
@@ -27,7 +28,8 @@ Config config_for(const SimulateOptions& options) {
 void show(const simulation::Scenario& scenario, const simulation::Findings& found) {
   std::vector<std::string> faults;
   faults.reserve(found.faults.size());
-  for (const auto& [kind, count] : found.faults) faults.push_back(fmt::format("{} {}", kind, count));
+  for (const auto& [kind, count] : found.faults)
+    faults.push_back(fmt::format("{} {}", kind, count));
   if (faults.empty()) faults.emplace_back("none");
   fmt::print("faults                {}\n", fmt::join(faults, ", "));
   fmt::print("swaps completed       {:.1f}%\n", 100 * found.share_of_swaps_completed);

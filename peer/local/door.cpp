@@ -59,8 +59,6 @@ Descriptor connect(const Address& daemon) {
   return with_name(::connect, socket, daemon) == 0 ? if_ours(std::move(socket)) : Descriptor();
 }
 
-Descriptor watch_process(int socket) {
-  return watch_pid(other_end(socket).pid);
-}
+Descriptor watch_process(int socket) { return watch_pid(other_end(socket).pid); }
 
 }  // namespace gossip::door

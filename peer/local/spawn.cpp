@@ -48,12 +48,14 @@ pid_t spawn(Program program) {
 
   std::vector<std::string> variables = inherit(program.environment);
   pid_t process = 0;
-  const int error = posix_spawnp(&process, program.command.front().c_str(), &files, &attributes,
-                                 pointers_to(program.command).data(), pointers_to(variables).data());
+  const int error =
+      posix_spawnp(&process, program.command.front().c_str(), &files, &attributes,
+                   pointers_to(program.command).data(), pointers_to(variables).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&files);
   if (error != 0) {
-    throw std::system_error(error, std::generic_category(), "cannot run " + program.command.front());
+    throw std::system_error(error, std::generic_category(),
+                            "cannot run " + program.command.front());
   }
   return process;
 }

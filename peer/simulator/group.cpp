@@ -212,14 +212,13 @@ void Group::transmit(Rank from, const core::Send& send) {
                          ? node.parcel
                          : node.trainer->snapshot.at(send.payload.offset / max_shard_bytes);
   }
-  if (std::holds_alternative<Gossip>(send.message)) {
-    traffic.membership_bytes += packet.header.size() * (send.via ? 2 : 1);
-  }
+  packet.for_membership = std::holds_alternative<Gossip>(send.message);
   carry(from, next, send.lane, std::move(packet));
 }
 
 void Group::carry(Rank from, Rank to, core::Lane lane, Packet packet) {
   const std::size_t payload_bytes = packet.payload_bytes;
+  if (packet.for_membership) traffic.membership_bytes += packet.header.size();
   traffic.all_bytes += packet.header.size() + payload_bytes;
   wires.carry(from, to, lane, payload_bytes,
               on_host(to, [this, to, packet = std::move(packet)] { receive(to, packet); }));

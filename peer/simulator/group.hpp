@@ -82,6 +82,7 @@ class Group {
     std::string header;
     std::size_t payload_bytes = 0;
     double payload = 0;
+    bool for_membership = false;
   };
 
   /// Runs `action` when the daemon that `rank` has now is awake, unless it is gone by then.

@@ -11,9 +11,9 @@ class Job {
   static constexpr double untrained = 1e12;
 
   struct Worker {
-    Time work{};        ///< Between two rounds.
-    double drift = 0;   ///< What that work adds to the model.
-    Time pause{};       ///< Once, on top of the next work.
+    Time work{};       ///< Between two rounds.
+    double drift = 0;  ///< What that work adds to the model.
+    Time pause{};      ///< Once, on top of the next work.
     bool poisoned = false;
     std::uint64_t rounds = 0;
     Time waited{};

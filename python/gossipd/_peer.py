@@ -138,7 +138,9 @@ class Peer:
 
     def _keep(self, native: _native.Report) -> Report:
         distance = None if math.isnan(native.distance) else native.distance
-        self.last_report = Report(native.round, native.mixed_with, native.missed, native.finishing, distance)
+        self.last_report = Report(
+            native.round, native.mixed_with, native.missed, native.finishing, distance
+        )
         return self.last_report
 
 

@@ -42,8 +42,8 @@ def attach(
     or optimizers, attach one `ModuleList` of them all to the optimizer that steps last.
 
     The optimizer's state is not averaged. A peer that joins late or is healed gets a neighbour's,
-    and that of everything in `state`, such as `{"scheduler": scheduler}`; it finds the step to go on
-    from in `peer.steps`. The other arguments are those of `gossipd.Peer`.
+    and that of everything in `state`, such as `{"scheduler": scheduler}`; it finds the step to go
+    on from in `peer.steps`. The other arguments are those of `gossipd.Peer`.
     """
     extras = dict(state or {})
 

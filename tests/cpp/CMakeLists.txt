@@ -1,19 +1,26 @@
 find_package(Catch2 REQUIRED)
 
-add_executable(gossip_tests
-  late_device.cpp main.cpp test_chaos.cpp test_codec.cpp test_config.cpp
-  test_core.cpp test_formats.cpp test_layout.cpp test_mixer.cpp test_schedule.cpp
-  test_stragglers.cpp)
-target_link_libraries(gossip_tests PRIVATE gossip_simulator gossip_gpu Catch2::Catch2)
-# Less optimisation halves the time to build. The rest is what the arithmetic itself is built with.
-target_compile_options(gossip_tests PRIVATE -O1 -ffp-contract=off -fno-strict-aliasing)
+add_library(gossip_test_main OBJECT main.cpp)
+target_link_libraries(gossip_test_main PUBLIC gossip_base Catch2::Catch2)
+# Less optimisation halves the time to build.
+target_compile_options(gossip_test_main PUBLIC -O1)
 
-foreach(part topology proto core chaos formats)
-  add_test(NAME ${part} COMMAND gossip_tests "[${part}]")
+add_executable(gossip_core_tests
+  test_chaos.cpp test_codec.cpp test_config.cpp test_layout.cpp test_meetings.cpp
+  test_membership.cpp test_rounds.cpp test_schedule.cpp test_stragglers.cpp)
+target_link_libraries(gossip_core_tests PRIVATE gossip_test_main gossip_simulator)
+foreach(part topology proto core chaos)
+  add_test(NAME ${part} COMMAND gossip_core_tests "[${part}]")
 endforeach()
 
+add_executable(gossip_gpu_tests late_device.cpp test_formats.cpp test_mixer.cpp)
+target_link_libraries(gossip_gpu_tests PRIVATE gossip_test_main gossip_gpu gossip_proto)
+# As the arithmetic itself is built.
+target_compile_options(gossip_gpu_tests PRIVATE -ffp-contract=off -fno-strict-aliasing)
+add_test(NAME formats COMMAND gossip_gpu_tests "[formats]")
+
 foreach(device cpu cpu-baseline late cuda)
-  add_test(NAME mixer-${device} COMMAND gossip_tests "[mixer]")
+  add_test(NAME mixer-${device} COMMAND gossip_gpu_tests "[mixer]")
   set_tests_properties(mixer-${device} PROPERTIES
     ENVIRONMENT GOSSIP_TEST_DEVICE=${device} SKIP_RETURN_CODE 77)
 endforeach()

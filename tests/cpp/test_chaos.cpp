@@ -37,10 +37,12 @@ TEST_CASE("a seed decides the whole run", "[chaos]") {
 }
 
 TEST_CASE("a peer's traffic does not grow with the group", "[chaos]") {
-  const auto traffic = [](Rank peers) {
-    return run_trial({.same_host = SameHost::tcp}, {.peers = peers}).membership_bytes_a_second;
+  const auto traffic = [](Rank peers, double churn) {
+    return run_trial({.same_host = SameHost::tcp}, {.peers = peers, .churn = churn})
+        .membership_bytes_a_second;
   };
-  CHECK(traffic(128) < 2 * traffic(16));
+  CHECK(traffic(128, 0) < 1.25 * traffic(16, 0));
+  CHECK(traffic(128, 0.1) < 2 * traffic(16, 0.1));
 }
 
 }  // namespace

@@ -9,8 +9,9 @@ namespace {
 using namespace std::string_literals;
 
 Envelope with_layout() {
-  return {"job", 1ULL << 63U, 3, 99, 7,
-          Tensors{{{"w", "float32", {2, 300}, {}}, {"tied", "float32", {}, 0}}}};
+  return {"job", 1ULL << 63U,
+          3,     99,
+          7,     Tensors{{{"w", "float32", {2, 300}, {}}, {"tied", "float32", {}, 0}}}};
 }
 
 TEST_CASE("the wire format is the documented msgpack", "[proto]") {

@@ -159,7 +159,9 @@ def step_until(peer, condition, seconds=60):
 
 def resources_of(pid):
     """MiB of private memory, descriptors and threads."""
-    status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    status = dict(
+        line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines()
+    )
     descriptors = len(os.listdir(f"/proc/{pid}/fd"))
     return int(status["RssAnon"].split()[0]) / 1024, descriptors, int(status["Threads"])
 

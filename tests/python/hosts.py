@@ -62,4 +62,6 @@ class Hosts:
 
     def limit(self, rate):
         for host in range(self.count):
-            self._on(host, f"tc qdisc replace dev eth0 root tbf rate {rate} burst 32kb latency 200ms")
+            self._on(
+                host, f"tc qdisc replace dev eth0 root tbf rate {rate} burst 32kb latency 200ms"
+            )

@@ -13,7 +13,7 @@ import pytest
 
 from cluster import GOSSIPD, join, step_until, wait_until
 
-# Each step moves the model a hundredth of the way to the rank, so only gossip brings it to their mean.
+# Each step moves the model towards its rank, so only gossip brings it to the ranks' mean.
 TRAINER = """
 import os, pathlib, sys, time, numpy, gossipd
 folder = pathlib.Path(sys.argv[1])

@@ -52,6 +52,16 @@ def test_a_wrong_file_fails_with_its_line(tmp_path):
         assert f'{file}:3: unknown key "evry". Did you mean "every"?' in done.stderr
 
 
+def test_simulate_reports_on_a_topology_and_repeats_itself():
+    arguments = ["simulate", EXAMPLES / "two-hosts.toml", "--peers", "20", "--seed"]
+    first, again, other = (gossipd(*arguments, seed) for seed in ("1", "1", "2"))
+    assert first.returncode == 0
+    assert first.stdout == again.stdout != other.stdout
+    assert "20 peers, base2" in first.stdout
+    assert "the models agree" in first.stdout
+    assert "held in 5 of 5" in gossipd(*arguments, "1", "--seeds", "5", "--chaos").stdout
+
+
 def test_launch_prefixes_output_and_gives_each_rank_a_gpu():
     script = 'echo "$GOSSIP_RANK on $CUDA_VISIBLE_DEVICES"; printf "no newline" >&2'
     done = gossipd("launch", "-n", "3", "--", "sh", "-c", script, CUDA_VISIBLE_DEVICES="5,GPU-ab")

@@ -10,7 +10,14 @@ import pytest
 import torch
 
 import gossipd
-from cluster import average_until_mixed, collect_warnings, join, resources_of, step_until, wait_until
+from cluster import (
+    average_until_mixed,
+    collect_warnings,
+    join,
+    resources_of,
+    step_until,
+    wait_until,
+)
 
 
 def sit_out_a_round(worker, freeze):

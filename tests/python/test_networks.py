@@ -14,7 +14,7 @@ def mix_around_a_gap(worker):
     peer, values = join(worker)
     report = peer.average()
     after_round = float(values[-1])
-    step_until(peer, lambda: peer.steps == 200)
+    step_until(peer, lambda: peer.steps == 300)
     peer.finish()
     return report.missed, after_round, float(values[-1]), warnings()
 
@@ -49,8 +49,13 @@ def live_through_a_split(worker, hosts, sides, verdict):
     values[:] = worker.rank in sides[1]
     if worker.rank == 0:
         hosts.heal()
-    step_until(peer, lambda: 0.1 < values[0] < 0.9 and "is in touch with" in warnings())
-    return peer.finish().missed, float(values[0]), warnings()
+    step_until(peer, lambda: "is in touch with" in warnings())
+    end = peer.steps + 100
+    step_until(peer, lambda: peer.steps == end)
+    before_finish = float(values[0])
+    assert peer.finish().missed == []
+    assert before_finish == pytest.approx(values[0], abs=0.01)
+    return float(values[0]), warnings()
 
 
 def test_f1_a_peer_whose_connections_drop_is_named_and_readmitted(make_hosts, make_cluster):
@@ -58,8 +63,8 @@ def test_f1_a_peer_whose_connections_drop_is_named_and_readmitted(make_hosts, ma
     cluster = make_cluster(3, hosts=hosts, patience=None, every=2)
     reset = "meta l4proto tcp reject with tcp reset"
     results = cluster.run(live_through_a_split, hosts, ([0, 1], [2]), reset)
-    assert len({value for _, value, _ in results}) == 1
-    for _, _, warnings in results[:2]:
+    assert len({value for value, _ in results}) == 1
+    for _, warnings in results[:2]:
         assert "has lost touch with rank 2;" in warnings
         assert "is in touch with rank 2 again" in warnings
 
@@ -68,8 +73,8 @@ def test_f7_a_partition_is_reported_and_heals_by_itself(make_hosts, make_cluster
     hosts = make_hosts(4)
     cluster = make_cluster(4, hosts=hosts, patience=None, every=2)
     results = cluster.run(live_through_a_split, hosts, ([0, 1], [2, 3]), "drop")
-    assert len({value for _, value, _ in results}) == 1
-    assert 0.1 < results[0][1] < 0.9
+    assert len({value for value, _ in results}) == 1
+    assert 0.1 < results[0][0] < 0.9  # Neither side's training is lost.
 
 
 def converge(worker):
@@ -119,7 +124,7 @@ def outlast_a_slow_link(worker, hosts):
     worker.sync()
     if worker.rank == 0:
         hosts.limit("10gbit")
-    return usage, peer.finish().missed
+    return usage, peer.consensus().missed
 
 
 def test_f9_rounds_that_time_out_on_a_slow_link_leave_nothing_behind(make_hosts, make_cluster):

@@ -102,7 +102,8 @@ Child::Child(std::vector<std::string> command, const Environment& environment,
     : relays_{Relay(prefix, stdout), Relay(prefix, stderr)} {
   const Descriptor output = relays_[0].take_input();
   const Descriptor errors = relays_[1].take_input();
-  process_ = spawn({std::move(command), environment, group_.id(), output.get(), errors.get(), true});
+  process_ =
+      spawn({std::move(command), environment, group_.id(), output.get(), errors.get(), true});
 }
 
 void Child::watch(PollSet& poll) {

@@ -27,7 +27,9 @@ std::vector<Address> addresses_of(const std::vector<ReservedPort>& ports) {
 
 using Children = std::vector<std::unique_ptr<Child>>;
 
-bool any_running(const Children& children) { return std::ranges::any_of(children, &Child::running); }
+bool any_running(const Children& children) {
+  return std::ranges::any_of(children, &Child::running);
+}
 
 class Launcher {
  public:
