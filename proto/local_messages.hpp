@@ -51,8 +51,9 @@ struct Attach {
   bool resuming = false;   ///< The trainer has the group's model already; only its daemon is new.
   bool has_state = false;  ///< It can save and load extra state.
   Position position;
+  std::uint64_t next_round = 0;
 
-  auto fields() { return std::tie(fingerprint, layout, resuming, has_state, position); }
+  auto fields() { return std::tie(fingerprint, layout, resuming, has_state, position, next_round); }
 };
 
 struct BeginRound {
@@ -162,9 +163,10 @@ struct RoundEnded {
   std::vector<Rank> mixed_with;
   std::vector<Rank> missed;
   std::vector<Rank> finishing;
-  Rank present = 1;  ///< The peers with a live trainer, us included.
+  Rank present = 1;          ///< The peers with a live trainer, us included.
+  bool left_behind = false;  ///< Peers that wait in finish have trained on for long without us.
 
-  auto fields() { return std::tie(round, mixed_with, missed, finishing, present); }
+  auto fields() { return std::tie(round, mixed_with, missed, finishing, present, left_behind); }
 };
 
 /// A copy from a donor begins, or begins again.
@@ -188,8 +190,9 @@ struct Met {
   std::vector<Rank> passengers;  ///< They get the result, but their models are not in it.
   std::vector<Rank> missing;
   std::uint64_t consensuses = 0;
+  std::uint64_t next_round = 0;
 
-  auto fields() { return std::tie(contributors, passengers, missing, consensuses); }
+  auto fields() { return std::tie(contributors, passengers, missing, consensuses, next_round); }
 };
 
 enum class Failure : std::uint8_t { refused, mismatch, alone, cancelled };

@@ -36,9 +36,10 @@ constexpr Condition last_of(Condition /*tag*/) { return Condition::frozen; }
 struct Position {
   std::uint64_t steps = 0;
   std::uint64_t consensuses = 0;  ///< Including one that it is in.
+  std::uint64_t steps_at_consensus = 0;
 
   bool operator==(const Position&) const = default;
-  auto fields() { return std::tie(steps, consensuses); }
+  auto fields() { return std::tie(steps, consensuses, steps_at_consensus); }
 };
 
 /// It holds state and not events, so losing or repeating one does no harm.

@@ -13,10 +13,10 @@ bool Attachment::connect(bool resuming) {
     if (key_file_) stand_in_.start(*key_file_);
     return false;
   }
-  session_ =
-      std::make_unique<Session>(std::move(socket), workspace_,
-                                Attach{settings_.config.fingerprint(), model_.layout, resuming,
-                                       workspace_.extra_state().registered(), workspace_.position});
+  session_ = std::make_unique<Session>(
+      std::move(socket), workspace_,
+      Attach{settings_.config.fingerprint(), model_.layout, resuming,
+             workspace_.extra_state().registered(), workspace_.position, workspace_.next_round});
   welcomed_ = !resuming;
   return true;
 }

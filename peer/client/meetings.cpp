@@ -51,9 +51,12 @@ void Trainer::start() {
 
 void Trainer::heal() {
   workspace_->take_snapshot();
-  if (!workspace_->sick()) return;
-  const std::string sickness = fmt::format(R"(has non-finite values in "{}" at step {})",
-                                           workspace_->first_sick_tensor(), position_.steps);
+  if (!needs_healing()) return;
+  left_behind_ = false;
+  const std::string sickness = workspace_->sick()
+                                   ? fmt::format(R"(has non-finite values in "{}" at step {})",
+                                                 workspace_->first_sick_tensor(), position_.steps)
+                                   : "was away while the others trained to their end";
   Vigil vigil(settings_, "healing", Clock::time_point::max());
   daemon_->session().open_meeting(Phase::healing);
   const std::uint64_t steps = position_.steps;  // The training loop goes on where it is.
@@ -76,17 +79,24 @@ Report Trainer::meet(Phase phase, double timeout_seconds) {
   const char* call = phase == Phase::finish ? "finish" : "consensus";
   Vigil vigil(settings_, call, deadline_after(timeout_seconds));
   collect();
+  bool sick = false;
   Met met = hold_meeting(vigil, [&] {
     workspace_->take_snapshot();
     await_daemon(vigil);
+    // The mean alone would leave the optimizer's state spoilt, just before a checkpoint is saved.
+    if (workspace_->sick()) heal();
+    await_daemon(vigil);
+    sick = workspace_->sick();
     daemon_->session().open_meeting(phase);
   });
   if (!met.missing.empty()) {
     settings_.warn(fmt::format("took the mean for {} without {}", call, name_ranks(met.missing)));
   }
-  if (!met.passengers.empty()) {
-    settings_.warn(fmt::format("took the mean for {} without the stale or non-finite model of {}",
-                               call, name_ranks(met.passengers)));
+  if (sick && std::ranges::count(met.contributors, settings_.rank) > 0) {
+    settings_.warn(fmt::format("has found no peer with a finite model in {}", call));
+  } else if (sick) {
+    settings_.warn(fmt::format(
+        "has a finite model after {}, but any optimizer's state is still spoilt", call));
   }
   if (phase == Phase::finish) {
     daemon_.reset();

@@ -125,6 +125,11 @@ std::optional<Outcome> Session::take_notices() {
         decode<Notice>(message->bytes));
   }
   report_progress();
+  if (!outcome) return outcome;
+  if (const auto* met = std::get_if<Met>(&*outcome)) workspace_.next_round = met->next_round;
+  if (const auto* ended = std::get_if<RoundEnded>(&*outcome)) {
+    workspace_.next_round = ended->round + 1;
+  }
   return outcome;
 }
 

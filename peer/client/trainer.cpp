@@ -38,7 +38,7 @@ std::optional<Report> Trainer::step() {
 
 bool Trainer::fit_for_round() {
   if (!daemon_->ready(0ms)) return false;
-  if (workspace_->sick()) heal();
+  if (needs_healing()) heal();
   if (workspace_->sick() || !daemon_->ready(0ms)) return false;
   daemon_->session().hand_over_state();
   return true;
@@ -92,7 +92,7 @@ Report Trainer::average() {
   workspace_->mixer().apply();
   Report report = report_on(result);
   vigil.throw_if_interrupted();
-  if (result.outcome && workspace_->sick() && daemon_->ready(0ms)) heal();
+  if (result.outcome && needs_healing() && daemon_->ready(0ms)) heal();
   absences_.require_company();
   return report;
 }
@@ -111,6 +111,7 @@ Report Trainer::report_on(const Result& result) {
     }
   }
   latest_round_ = ended.round;
+  left_behind_ = ended.left_behind;
   absences_.note(ended);
   return {ended.round, std::move(ended.mixed_with), std::move(ended.missed),
           std::move(ended.finishing), result.distance.value_or(std::nan(""))};

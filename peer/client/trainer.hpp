@@ -44,6 +44,7 @@ class Trainer {
 
   // meetings.cpp: the calls that may wait for as long as others work.
   void start();
+  [[nodiscard]] bool needs_healing() const { return left_behind_ || workspace_->sick(); }
   void heal();
   void await_daemon(Vigil& vigil);
   Met hold_meeting(Vigil& vigil, const std::function<void()>& open);
@@ -62,6 +63,7 @@ class Trainer {
   std::future<Result> background_;
   HelperThread<Result> helper_;
   std::uint64_t latest_round_ = 0;
+  bool left_behind_ = false;
   bool started_ = false;
   Clock::time_point next_lament_;  ///< About a model that cannot be healed.
 };

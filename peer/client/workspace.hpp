@@ -41,6 +41,7 @@ class Workspace {
   void return_borrowed();
 
   Position& position;
+  std::uint64_t next_round = 0;  ///< For a new daemon.
 
  private:
   struct PinnedSegment {

@@ -35,6 +35,7 @@ Attempt::Attempt(State& state, std::vector<Rank> attendees)
       attendees_(std::move(attendees)),
       contributors_(contributors_among(state, attendees_)),
       token_(token_for(state, attendees_)) {
+  for (const Rank peer : attendees_) segments_[peer] = state_.status_of(peer).segment;
   // Past the rounds of absent peers too, in which they would still count as members.
   for (const Member& member : state_.members) {
     first_round_ = std::max(first_round_, member.status.next_round);

@@ -22,6 +22,10 @@ class Attempt {
   /// Sick peers do not. At a start only the lowest rank does, and at a finish no stale peer.
   [[nodiscard]] bool contributes(Rank peer) const;
   [[nodiscard]] std::uint64_t token() const { return token_; }
+  /// Whether this attendee's trainer or daemon is a new one, which knows nothing of this attempt.
+  [[nodiscard]] bool was_replaced(Rank peer) const {
+    return segments_.at(peer) != state_.status_of(peer).segment;
+  }
   /// The round with which the attendees go on afterwards.
   [[nodiscard]] std::uint64_t first_round() const { return first_round_; }
   [[nodiscard]] bool has_result() const { return has_result_; }
@@ -37,6 +41,7 @@ class Attempt {
   State& state_;
   std::vector<Rank> attendees_;
   std::vector<Rank> contributors_;
+  std::map<Rank, std::uint64_t> segments_;
   std::uint64_t token_;
   std::uint64_t first_round_ = 0;
   std::optional<Exchange> exchange_;

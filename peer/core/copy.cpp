@@ -4,14 +4,29 @@
 
 namespace gossip::core {
 
-std::vector<Rank> best_donors(const State& state, const std::function<bool(Phase)>& suitable) {
+std::vector<Rank> best_donors(const State& state) {
   for (const Condition condition : {Condition::steady, Condition::late, Condition::away}) {
     std::vector<Rank> donors = state.others([&](const Member& member) {
-      return suitable(state.phase_of(member)) && member.status.condition == condition;
+      return trains_on(state.phase_of(member)) && member.status.condition == condition;
     });
     if (!donors.empty()) return donors;
   }
   return {};
+}
+
+std::optional<Rank> latest_finisher(const State& state) {
+  const std::vector<Rank> finishers = state.others([&](const Member& member) {
+    return state.phase_of(member) == Phase::finish && member.status.condition != Condition::sick;
+  });
+  if (finishers.empty()) return std::nullopt;
+  return std::ranges::max(finishers, {},
+                          [&](Rank rank) { return state.members[rank].status.next_round; });
+}
+
+bool is_left_behind(const State& state) {
+  const std::optional<Rank> finisher = latest_finisher(state);
+  return finisher && state.members[*finisher].status.next_round >
+                         state.attendance.trained_until() + stale_rounds;
 }
 
 void Copy::on_handover(Rank from, const Handover& handover) {

@@ -4,8 +4,13 @@
 
 namespace gossip::core {
 
-/// The peers that have a model worth copying, and are in the best condition among those.
-std::vector<Rank> best_donors(const State& state, const std::function<bool(Phase)>& suitable);
+/// The peers that train, and are in the best condition among those.
+std::vector<Rank> best_donors(const State& state);
+
+/// Of the healthy peers that wait in finish, the one that has trained longest.
+std::optional<Rank> latest_finisher(const State& state);
+/// Whether our model is stale beside that peer's. No round will put that right, as it has no more.
+bool is_left_behind(const State& state);
 
 /// Gets our trainer the step count, the extra state and the model of one other peer, the donor. If
 /// that fails it begins again with another.

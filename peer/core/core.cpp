@@ -1,6 +1,7 @@
 #include "peer/core/core.hpp"
 
 #include "peer/core/explain.hpp"
+#include "peer/core/meeting.hpp"
 
 namespace gossip::core {
 
@@ -40,6 +41,7 @@ void Core::advance() {
     // It may be only our own connection that broke, so the peer may not know.
     if (Exchange* exchange = own_exchange()) exchange->decline(peer, 0);
   }
+  excuse_from_consensus(state_);
   keep_trainer_informed();
   advance_call();
   if (round_ && round_->advance()) round_.reset();

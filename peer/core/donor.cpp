@@ -24,7 +24,9 @@ void Donor::on_enquiry(Rank from, const Enquiry& enquiry) {
 
 void Donor::on_parcel(const Parcel& parcel) {
   if (parcel_) return;
-  parcel_ = {parcel.bytes, {parcel.steps, state_.position.consensuses}};
+  Position position = state_.position;
+  position.steps = parcel.steps;
+  parcel_ = {parcel.bytes, position};
   for (const auto& [rank, recipient] : recipients_) {
     if (recipient.needs_parcel) hand_over(rank, recipient);
   }

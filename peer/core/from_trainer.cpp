@@ -14,9 +14,10 @@ void Core::on(const TrainerCame& event) {
   state_.map = ShardMap(state_.layout);
   state_.has_state = attach.has_state;
   state_.position = attach.position;
-  state_.next_round = 0;
+  state_.next_round = attach.next_round;
+  state_.joined_from.reset();
   state_.inbox = Inbox();
-  state_.attendance = Attendance(state_.now, 0);
+  state_.attendance = Attendance(state_.now, attach.next_round);
   state_.conduct = Conduct(state_.config.patience, state_.now);
   state_.concluded.reset();
   state_.differences.clear();
@@ -37,7 +38,7 @@ void Core::on(const TrainerCame& event) {
   if (attach.resuming) {
     state_.conduct.become(Condition::late);
     enter(Phase::training);
-    state_.tell(Met{.consensuses = state_.position.consensuses});
+    state_.conclude();
   } else {
     call_ = std::make_unique<Start>(state_);
   }
@@ -96,6 +97,7 @@ void Core::on_meet(const Meet& meet) {
   if (!ready_for_call()) return;
   state_.position.steps = meet.steps;
   state_.conduct.become(meet.sick ? Condition::sick : Condition::steady);
+  if (meet.phase == Phase::finish) state_.next_round = state_.attendance.trained_until();
   if (meet.phase == Phase::healing) {
     call_ = std::make_unique<Healing>(state_);
   } else {

@@ -56,6 +56,10 @@ void on_application(State& state, const Envelope& envelope, const Application& a
   }
 }
 
+void welcome_back(State& state, Rank rank) {
+  if (rank >= state.listed) state.effects.emplace_back(Send{rank, {}, welcome_from(state)});
+}
+
 // The two sides of a partition can give away the same rank. All then prefer the same one of the two
 // guests, and the other is left on its own.
 bool seat_guest(State& state, const Rumour& rumour, bool first_hand) {

@@ -9,6 +9,9 @@ namespace gossip::core {
 
 void on_application(State& state, const Envelope& envelope, const Application& application);
 
+/// For a guest whose daemon may be new, and whose contact in the group may be gone.
+void welcome_back(State& state, Rank rank);
+
 /// Makes room for the guest that a rumour is about. Returns false if its rank is another guest's.
 bool seat_guest(State& state, const Rumour& rumour, bool first_hand);
 

@@ -5,7 +5,7 @@
 
 namespace gossip::core {
 
-/// Replaces a model that holds non-finite values, and the state that made them, with a neighbour's.
+/// Replaces a model that holds non-finite values or was left behind, and its state, with another's.
 class Healing final : public Call {
  public:
   explicit Healing(State& state) : state_(state), copy_(state), last_moved_(state.now) {
@@ -14,12 +14,10 @@ class Healing final : public Call {
   }
 
   std::optional<Phase> advance() override {
-    const auto trained = [](Phase phase) { return trains_on(phase) || phase == Phase::finish; };
-    if (const std::optional<Handover> handover = copy_.advance(best_donors(state_, trained))) {
+    if (const std::optional<Handover> handover = copy_.advance(donors())) {
       state_.next_round = std::max(state_.next_round, handover->next_round);
-      state_.attendance = Attendance(state_.now, state_.next_round);
       state_.conduct.become(Condition::away);
-      state_.tell(Met{.consensuses = state_.position.consensuses});
+      state_.conclude();
       return Phase::training;
     }
     if (const Exchange* moving = copy_.exchange()) {
@@ -47,6 +45,14 @@ class Healing final : public Call {
   void on_period() override { copy_.on_period(); }
 
  private:
+  /// Of the peers that wait in finish, only the last to come has a model that is not outdated.
+  [[nodiscard]] std::vector<Rank> donors() const {
+    const std::optional<Rank> finisher = latest_finisher(state_);
+    if (finisher && is_left_behind(state_)) return {*finisher};
+    const std::vector<Rank> training = best_donors(state_);
+    return training.empty() && finisher ? std::vector{*finisher} : training;
+  }
+
   State& state_;
   Copy copy_;
   Time last_moved_;

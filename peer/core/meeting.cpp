@@ -2,12 +2,33 @@
 
 #include <algorithm>
 
+#include "base/phrases.hpp"
+
 namespace gossip::core {
+
+void excuse_from_consensus(State& state) {
+  if (!state.joined_from) return;
+  const Position& donor = state.members[*state.joined_from].status.position;
+  if (donor.consensuses <= state.position.consensuses) return;
+  state.joined_from.reset();
+  if (donor.steps_at_consensus > state.joined_at_steps) return;
+  state.position.consensuses = donor.consensuses;
+  state.position.steps_at_consensus = donor.steps_at_consensus;
+  state.announce();
+}
 
 Meeting::Meeting(State& state, Phase phase) : state_(state), phase_(phase) {
   state_.status.phase = phase;
   ++state_.status.ballot;
-  if (phase == Phase::consensus) ++state_.position.consensuses;
+  if (phase == Phase::consensus) {
+    // A joiner's loop may also begin just before the call that it has been excused from.
+    Position& position = state_.position;
+    const bool excused = std::exchange(state_.joined_at_steps, 0) == position.steps &&
+                         position.steps == position.steps_at_consensus && position.steps > 0;
+    if (!excused) ++position.consensuses;
+    position.steps_at_consensus = position.steps;
+    state_.joined_from.reset();
+  }
   state_.announce();
 }
 
@@ -24,7 +45,12 @@ bool Meeting::has_quorum() const {
     present += rank == state_.self || attends(state_.members[rank]) ? 1 : 0;
     possible += state_.status_of(rank).phase != Phase::retired ? 1 : 0;
   }
-  return 2 * present > possible && attendees().size() >= state_.config.min_peers;
+  // A trainer that is frozen or sick may yet come back with what it has learnt.
+  const std::vector<Rank> trained = state_.others([](const Member& member) {
+    const Phase phase = member.status.phase;
+    return member.reachable() && (trains_on(phase) || phase == Phase::healing);
+  });
+  return trained.empty() && 2 * present > possible && attendees().size() >= state_.config.min_peers;
 }
 
 // Peers that resume from different steps first copy the newest model among them.
@@ -60,12 +86,19 @@ std::vector<Rank> Meeting::still_to_come() const {
   });
 }
 
+void Meeting::note_holders() {
+  if (!attempt_) return;
+  for (const Rank rank : attempt_->attendees()) {
+    if (state_.members[rank].status.holds == attempt_->token()) holders_.insert(rank);
+  }
+}
+
 std::vector<Rank> Meeting::without_result() const {
   std::vector<Rank> ranks = attempt_ ? attempt_->attendees() : std::vector<Rank>();
   std::erase_if(ranks, [&](Rank rank) {
     const Member& member = state_.members[rank];
     return rank == state_.self || !(member.has_trainer() || member.in_doubt(state_.now)) ||
-           member.status.holds == state_.status.holds;
+           holders_.contains(rank);
   });
   return ranks;
 }
@@ -82,7 +115,9 @@ bool Meeting::attempt_is_doomed() const {
     std::vector<Rank> pending = without_result();
     std::erase_if(pending, [&](Rank rank) { return state_.members[rank].in_doubt(state_.now); });
     return highest_ballot(pending) > state_.status.ballot ||
-           !std::ranges::all_of(pending, [&](Rank rank) { return attends(state_.members[rank]); });
+           !std::ranges::all_of(pending, [&](Rank rank) {
+             return attends(state_.members[rank]) && !attempt_->was_replaced(rank);
+           });
   }
   return attempt_->failed() || attempt_->token() != token_for(state_, attendees()) ||
          !still_to_come().empty() || highest_ballot(attempt_->attendees()) > state_.status.ballot;
@@ -92,19 +127,22 @@ void Meeting::abandon() {
   if (Exchange* open = exchange()) open->decline_all(0);
   const bool held = has_result();
   attempt_.reset();
+  holders_.clear();
   if (!held) return;
   state_.status.holds = 0;
   state_.announce();
 }
 
+// If we hold the result, others may have concluded on our word, so we stand by it.
 Phase Meeting::cancel() {
-  abandon();
+  if (!has_result()) abandon();
   if (phase_ == Phase::consensus) --state_.position.consensuses;
   return Phase::training;
 }
 
 std::optional<Phase> Meeting::advance() {
   const Status before = state_.status;
+  note_holders();
   if (attempt_is_doomed()) {
     abandon();
     ++state_.status.ballot;
@@ -120,6 +158,7 @@ std::optional<Phase> Meeting::advance() {
   if (!attempt.has_result()) return std::nullopt;
   state_.status.holds = attempt.token();
   if (state_.status.holds != before.holds) state_.announce();
+  note_holders();
   if (!without_result().empty()) return std::nullopt;
   conclude(attempt);
   state_.status.finished = phase_ == Phase::finish;
@@ -138,11 +177,20 @@ void Meeting::conclude(const Attempt& attempt) {
     }
   }
   state_.next_round = std::max(state_.next_round, attempt.first_round());
-  met.consensuses = state_.position.consensuses = latest_consensus();
+  state_.position.consensuses = latest_consensus();
   state_.conduct.become(Condition::steady);
-  state_.attendance = Attendance(state_.now, state_.next_round);
   state_.concluded = state_.status;
-  state_.tell(std::move(met));
+  for (const bool sick : {false, true}) {
+    std::vector<Rank> ranks = phase_ == Phase::start ? std::vector<Rank>() : met.passengers;
+    std::erase_if(ranks, [&](Rank rank) {
+      return sick != (state_.status_of(rank).condition == Condition::sick);
+    });
+    if (ranks.empty()) continue;
+    state_.tell(
+        Warning{fmt::format("took the mean without the model of {}, which {}", name_ranks(ranks),
+                            sick ? "has non-finite values" : "stopped long before the rest")});
+  }
+  state_.conclude(std::move(met));
 }
 
 std::vector<Rank> Meeting::awaited() {

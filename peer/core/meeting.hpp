@@ -1,9 +1,15 @@
 #pragma once
 
+#include <set>
+
 #include "peer/core/attempt.hpp"
 #include "peer/core/call.hpp"
 
 namespace gossip::core {
+
+/// A donor hands over its step count just before any consensus that it calls at that step. The
+/// joiner's loop begins after that call, so nobody must wait for it there.
+void excuse_from_consensus(State& state);
 
 /// A start, a consensus or a finish: waits for the peers that should come, then makes attempts
 /// until one gives all that are still alive the same result.
@@ -37,11 +43,14 @@ class Meeting final : public Call {
   [[nodiscard]] std::vector<Rank> without_result() const;
   [[nodiscard]] std::uint64_t highest_ballot(const std::vector<Rank>& ranks) const;
   [[nodiscard]] bool attempt_is_doomed() const;
+  void note_holders();
   void conclude(const Attempt& attempt);
 
   State& state_;
   Phase phase_;
   std::optional<Attempt> attempt_;
+  std::set<Rank>
+      holders_;  ///< Those that have said that they hold its result, whatever they did next.
 };
 
 }  // namespace gossip::core

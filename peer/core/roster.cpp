@@ -27,7 +27,7 @@ Roster::Roster(State& state) : state_(state), grapevine_(state) {
 
 bool Roster::admits(const Envelope& envelope) {
   if (envelope.from >= max_peers || envelope.from == state_.self) return false;
-  if (envelope.via && !state_.exists(*envelope.via)) return false;
+  if (envelope.via && (!state_.exists(*envelope.via) || envelope.via == envelope.to)) return false;
   if (envelope.fingerprint == state_.fingerprint) {
     objections_.erase(envelope.from);
     return state_.exists(envelope.from) || std::holds_alternative<Gossip>(envelope.message);
@@ -132,6 +132,7 @@ void Roster::on_link(Rank rank, bool up) {
   Member& member = state_.members[rank];
   if (std::exchange(member.linked, up) == up) return;
   if (up) {
+    welcome_back(state_, rank);
     lend_to(state_, rank);
     state_.effects.emplace_back(Send{rank, {}, grapevine_.compose(Occasion::hello, rank, false)});
     compare_layouts(state_, rank);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "peer/core/copy.hpp"
 #include "peer/core/prober.hpp"
 
 namespace gossip::core {
@@ -156,6 +157,7 @@ void Round::report() {
     if (phase == Phase::finish) ended.finishing.push_back(rank);
     if (phase != Phase::absent) ++ended.present;
   }
+  ended.left_behind = !ended.finishing.empty() && is_left_behind(state_);
   state_.attendance.end_round(urgent() ? state_.now - waiting_since_ : Time());
   state_.tell(std::move(ended));
 }

@@ -36,6 +36,9 @@ class Attendance {
 
   [[nodiscard]] std::uint64_t rounds_behind(std::uint64_t round) const { return round - next_; }
 
+  /// The round that our model has come to, as opposed to those that we have only heard of.
+  [[nodiscard]] std::uint64_t trained_until() const { return next_ - skipped_; }
+
   /// We have mixed with a neighbour that was there all along.
   void caught_up() {
     skipped_ = 0;

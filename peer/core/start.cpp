@@ -7,7 +7,7 @@ namespace gossip::core {
 std::optional<Phase> Start::advance() {
   // Attendees that conclude before us must not be mistaken for a group that trains already.
   if (meeting_.has_result()) return meeting_.advance();
-  if (const auto donors = best_donors(state_, trains_on); !donors.empty()) {
+  if (const auto donors = best_donors(state_); !donors.empty()) {
     return copy_from(donors, true);
   }
   if (const auto donors = newer_starters(); !donors.empty()) return copy_from(donors, false);
@@ -41,6 +41,7 @@ std::vector<Rank> Start::newer_starters() const {
 
 std::optional<Phase> Start::copy_from(const std::vector<Rank>& donors, bool they_train) {
   meeting_.abandon();
+  const std::optional<Rank> donor = copy_.donor();
   const std::optional<Handover> handover = copy_.advance(donors);
   if (!handover) return std::nullopt;
   state_.position = handover->position;
@@ -49,9 +50,10 @@ std::optional<Phase> Start::copy_from(const std::vector<Rank>& donors, bool they
     return std::nullopt;
   }
   state_.next_round = handover->next_round;
-  state_.attendance = Attendance(state_.now, state_.next_round);
+  state_.joined_from = donor;
+  state_.joined_at_steps = state_.position.steps;
   state_.conduct.become(Condition::away);  // Its first steps may take long, and hold up nobody.
-  state_.tell(Met{.consensuses = state_.position.consensuses});
+  state_.conclude();
   return Phase::training;
 }
 

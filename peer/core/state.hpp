@@ -40,6 +40,13 @@ struct State {
     effects.emplace_back(Send{to, members[to].via, std::move(message), lane, payload});
   }
   void tell(Notice notice) { effects.emplace_back(Tell{std::move(notice)}); }
+  /// Ends the trainer's call with what its snapshot holds.
+  void conclude(Met met = {}) {
+    met.consensuses = position.consensuses;
+    met.next_round = next_round;
+    attendance = Attendance(now, next_round);
+    tell(std::move(met));
+  }
   void log(Severity severity, std::string text) {
     effects.emplace_back(Log{severity, std::move(text)});
   }
@@ -104,6 +111,8 @@ struct State {
   bool has_state = false;
   Position position;
   std::uint64_t next_round = 0;
+  std::optional<Rank> joined_from;  ///< Its donor, until we know which consensus is its first.
+  std::uint64_t joined_at_steps = 0;
   std::uint32_t published = 0;
   Inbox inbox;
   Attendance attendance{now, 0};

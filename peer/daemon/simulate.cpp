@@ -3,10 +3,15 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <cmath>
+
 namespace gossip::daemon {
 namespace {
 
 Config config_for(const SimulateOptions& options) {
+  if (std::isnan(options.scenario.churn + options.scenario.loss)) {
+    throw ConfigError("--churn and --loss must be numbers from 0 to 1.");
+  }
   std::vector<Address> peers;
   for (Rank rank = 0; rank < options.scenario.peers; ++rank) {
     peers.push_back({fmt::format("host{}", rank), 7400});

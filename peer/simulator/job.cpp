@@ -79,9 +79,10 @@ void Job::reach_round(Rank rank) {
 
 void Job::go_on(Rank rank) {
   Trainer& trainer = group_.trainer(rank);
-  if (finishing_ || trainer.is_sick()) {
-    loops_[rank] = {finishing_ ? Doing::finishing : Doing::joining, loops_[rank].turn + 1};
-    group_.call(rank, trainer.meet(finishing_ ? Phase::finish : Phase::healing));
+  const bool finishes = workers[rank].rounds > workers[rank].last_round;
+  if (finishes || trainer.is_sick() || trainer.round.left_behind) {
+    loops_[rank] = {finishes ? Doing::finishing : Doing::joining, loops_[rank].turn + 1};
+    group_.call(rank, trainer.meet(finishes ? Phase::finish : Phase::healing));
   } else if (group_.config().mode == Mode::blocking) {
     wait(rank, trainer.begin_round(true));
   } else {

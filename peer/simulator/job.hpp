@@ -16,6 +16,7 @@ class Job {
     Time pause{};      ///< Once, on top of the next work.
     bool poisoned = false;
     std::uint64_t rounds = 0;
+    std::uint64_t last_round = std::numeric_limits<std::uint64_t>::max();  ///< Then it finishes.
     Time waited{};
     Time longest_wait{};
     bool finished = false;
@@ -31,8 +32,6 @@ class Job {
   void restart(Rank rank);
   /// Call when its daemon has been replaced.
   void resume(Rank rank);
-  /// Each trainer finishes in place of its next round.
-  void finish() { finishing_ = true; }
 
   std::vector<Worker> workers;
 
@@ -55,7 +54,6 @@ class Job {
 
   Group& group_;
   std::vector<Loop> loops_;
-  bool finishing_ = false;
 };
 
 }  // namespace gossip::simulation

@@ -14,7 +14,7 @@ Trainer::Trainer(std::size_t model_bytes, double value)
 }
 
 Attach Trainer::attach(bool resuming) const {
-  return {0, layout, resuming, extra_state.has_value(), position};
+  return {0, layout, resuming, extra_state.has_value(), position, next_round};
 }
 
 bool Trainer::is_sick() const {
@@ -64,31 +64,38 @@ std::optional<Command> Trainer::take(const Notice& notice, const std::vector<dou
       },
       [&](const Copying&) { incoming_state_.reset(); },
       [&](const Copied& copied) {
-        if (!is_sick()) position.steps = copied.steps;
+        if (next_round == 0) position.steps = copied.steps;
         if (incoming_state_) extra_state = incoming_state_;
-        take(Met(), nullptr);
-        waits = true;
+        adopt();
       },
       [&](const Met& result) {
-        for (std::size_t shard = 0; shard < model.size(); ++shard) {
-          if (!std::isnan(snapshot[shard])) model[shard] = snapshot[shard];
-        }
+        adopt();
         met = result;
+        next_round = result.next_round;
+        round.left_behind = false;
         position.consensuses = result.consensuses;
         waits = false;
       },
       [&](const RoundEnded& ended) {
         round = ended;
+        next_round = ended.round + 1;
         waits = false;
       },
       [&](const Failed& failed) {
         failure = failed.reason;
+        round.left_behind = false;
         waits = false;
       },
       [&](const Warning& warning) { warnings.push_back(warning.text); },
       [](const auto& /*of no consequence here*/) {}};
   std::visit(on, notice);
   return reply;
+}
+
+void Trainer::adopt() {
+  for (std::size_t shard = 0; shard < model.size(); ++shard) {
+    if (!std::isnan(snapshot[shard])) model[shard] = snapshot[shard];
+  }
 }
 
 void Trainer::take_shard(const Arrived& arrived, std::uint32_t shard, double theirs) {

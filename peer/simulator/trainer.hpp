@@ -29,6 +29,7 @@ struct Trainer {
   std::vector<double> snapshot;
   std::optional<double> extra_state;
   Position position;
+  std::uint64_t next_round = 0;
 
   bool waits = true;
   Time frozen_until{};
@@ -39,6 +40,7 @@ struct Trainer {
   std::vector<int> times_mixed;  ///< For each shard, since the last round began.
 
  private:
+  void adopt();
   void take_shard(const Arrived& arrived, std::uint32_t shard, double theirs);
 
   std::map<std::uint32_t, double> slots_;

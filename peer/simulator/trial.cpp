@@ -86,7 +86,7 @@ class Trial {
   }
 
   void finish() {
-    job_.finish();
+    for (Job::Worker& worker : job_.workers) worker.last_round = 0;
     const Time limit = group_.now() + 10min + (20 * work_);
     while (!std::ranges::all_of(job_.workers, &Job::Worker::finished)) {
       require(group_.now() < limit, "finish waits for ever");

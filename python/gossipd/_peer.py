@@ -1,5 +1,7 @@
 import math
+import operator
 import os
+import weakref
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
@@ -68,10 +70,11 @@ class Peer:
             raise TypeError('tensors must map names to tensors, as in {"w": w, "b": b}')
         if unknown := set(statistics) - set(tensors):
             raise ValueError(f"statistics names what is not among the tensors: {sorted(unknown)}")
-        if not isinstance(steps, int) or steps < 0:
-            raise ValueError(f"steps must be a whole number, 0 or more, not {steps!r}")
+        if operator.index(steps) < 0:
+            raise ValueError(f"steps cannot be negative, as {steps} is")
         if (save_state is None) != (load_state is None):
             raise ValueError("give both save_state and load_state, or neither")
+        self._state = ExtraState(save_state, load_state) if save_state and load_state else None
         self._stream = stream
         self._torch_tensors = TorchTensors(tensors)
         shared = {**tensors, **self._torch_tensors.detached()}
@@ -81,8 +84,9 @@ class Peer:
             -1 if rank is None else rank,
             _seconds(timeout),
             self._current_stream(),
-            steps,
-            ExtraState(save_state, load_state) if save_state and load_state else None,
+            operator.index(steps),
+            # The collector cannot see a cycle that runs through the native peer.
+            self._state and weakref.proxy(self._state),
         )
         self._torch_tensors.mark_written()
         self.rank: int = self._peer.rank()

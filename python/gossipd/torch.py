@@ -2,10 +2,13 @@
 
 import logging
 import os
+import weakref
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any, BinaryIO, NamedTuple, Protocol, TypeVar
 
 import torch
+from torch.optim.lr_scheduler import LRScheduler
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from gossipd._native import GossipError
@@ -45,30 +48,44 @@ def attach(
     and that of everything in `state`, such as `{"scheduler": scheduler}`; it finds the step to go
     on from in `peer.steps`. The other arguments are those of `gossipd.Peer`.
     """
-    extras = dict(state or {})
-
-    def save_state(file: BinaryIO) -> None:
-        saved = {name: each.state_dict() for name, each in extras.items()}
-        torch.save((optimizer.state_dict(), saved), file)
-
-    def load_state(file: BinaryIO) -> None:
-        of_optimizer, saved = torch.load(file, map_location="cpu", weights_only=True)
-        if saved.keys() != extras.keys():
-            raise GossipError(f"the group's `state` has {list(saved)}, but ours has {list(extras)}")
-        optimizer.load_state_dict(of_optimizer)
-        for name, each in extras.items():
-            each.load_state_dict(saved[name])
-
-    return _AttachedPeer(
+    extras = _Extras(optimizer, dict(state or {}))
+    peer = _AttachedPeer(
         model,
         optimizer,
         steps=steps,
-        save_state=save_state,
-        load_state=load_state,
+        save_state=extras.save,
+        load_state=extras.load,
         config=config,
         rank=rank,
         timeout=timeout,
     )
+    extras.training_has_begun = True
+    return peer
+
+
+@dataclass
+class _Extras:
+    """What a peer that joins or is healed gets besides the model."""
+
+    optimizer: torch.optim.Optimizer
+    others: dict[str, Stateful]
+    training_has_begun: bool = False
+
+    def save(self, file: BinaryIO) -> None:
+        saved = {name: each.state_dict() for name, each in self.others.items()}
+        torch.save((self.optimizer.state_dict(), saved), file)
+
+    def load(self, file: BinaryIO) -> None:
+        of_optimizer, saved = torch.load(file, map_location="cpu", weights_only=True)
+        if saved.keys() != self.others.keys():
+            raise GossipError(f"the group's `state` has {[*saved]}, but ours has {[*self.others]}")
+        # A healed peer's loop goes on at its own step, and so must its learning rate.
+        if self.training_has_begun:
+            of_optimizer["param_groups"] = self.optimizer.state_dict()["param_groups"]
+        self.optimizer.load_state_dict(of_optimizer)
+        for name, each in self.others.items():
+            if not (self.training_has_begun and isinstance(each, LRScheduler)):
+                each.load_state_dict(saved[name])
 
 
 class _AttachedPeer(Peer):
@@ -86,9 +103,11 @@ class _AttachedPeer(Peer):
         super().__init__(tensors, statistics=buffers, **options)
         self._step_is_open = False
         self._steps_unseen = 0
+        # The optimizer keeps this peer alive. A global hook that did so would keep both for ever.
+        after = weakref.WeakMethod(self._after_any_step)
         self._hooks = [
             optimizer.register_step_pre_hook(self._before_step),
-            register_optimizer_step_post_hook(self._after_any_step),
+            register_optimizer_step_post_hook(lambda *args: (after() or _ignore)(*args)),
         ]
 
     def step(self) -> Report | None:
@@ -144,6 +163,10 @@ class _AttachedPeer(Peer):
         for name, place in _places_in(self._model).items():
             if id(place.tensor) not in self._attached:
                 raise GossipError(f'tensor "{name}" came after `attach`, so it is not averaged')
+
+
+def _ignore(*_: object) -> None:
+    pass
 
 
 class _Place(NamedTuple):

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "peer/simulator/group.hpp"
 #include "tests/cpp/catch.hpp"
 
@@ -7,6 +9,13 @@ namespace gossip::simulation {
 
 using namespace std::chrono_literals;
 using Ranks = std::vector<Rank>;
+
+/// So many seeds from 0, times GOSSIP_TEST_EFFORT.
+inline auto seeds(std::uint32_t count) {
+  const char* effort = std::getenv("GOSSIP_TEST_EFFORT");
+  const double scaled = std::ceil(count * std::stod(effort != nullptr ? effort : "1"));
+  return Catch::Generators::range(0U, static_cast<std::uint32_t>(scaled));
+}
 
 constexpr std::size_t shards(std::size_t count) { return count * max_shard_bytes; }
 

@@ -1,18 +1,9 @@
-// Whole jobs under seeded faults. GOSSIP_TEST_SEEDS="FIRST END" chooses other seeds.
-#include <sstream>
-
+// Whole jobs under seeded faults.
 #include "peer/simulator/trial.hpp"
 #include "tests/cpp/group_helpers.hpp"
 
 namespace gossip::simulation {
 namespace {
-
-std::pair<std::uint32_t, std::uint32_t> seeds() {
-  const char* chosen = std::getenv("GOSSIP_TEST_SEEDS");
-  std::pair<std::uint32_t, std::uint32_t> range;
-  std::istringstream(chosen != nullptr ? chosen : "0 300") >> range.first >> range.second;
-  return range;
-}
 
 Findings chaos(std::uint32_t seed) {
   Config config = config_for(seed);
@@ -26,7 +17,7 @@ Findings chaos(std::uint32_t seed) {
 }
 
 TEST_CASE("every promise holds under chaos, and the models agree after it", "[chaos]") {
-  const std::uint32_t seed = GENERATE(range(seeds().first, seeds().second));
+  const std::uint32_t seed = GENERATE(seeds(500));
   CAPTURE(seed);
   CHECK(chaos(seed).rounds_to_agree.has_value());
 }
@@ -36,7 +27,7 @@ TEST_CASE("a seed decides the whole run", "[chaos]") {
   CHECK(chaos(11).distance != chaos(11 + (16 * 7 * 3 * 5)).distance);
 }
 
-TEST_CASE("a peer's traffic does not grow with the group", "[chaos]") {
+TEST_CASE("a peer's traffic does not grow with the group", "[chaos][long]") {
   const auto traffic = [](Rank peers, double churn) {
     return run_trial({.same_host = SameHost::tcp}, {.peers = peers, .churn = churn})
         .membership_bytes_a_second;

@@ -5,7 +5,7 @@ namespace gossip::simulation {
 namespace {
 
 TEST_CASE("peers that start in any order adopt the lowest rank's model", "[core]") {
-  const std::uint32_t seed = GENERATE(range(0U, 40U));
+  const std::uint32_t seed = GENERATE(seeds(40));
   CAPTURE(seed);
   Group group(config_for(seed), 1 + (seed % 7), shards(1 + (seed % 11)), seed);
   for (Rank turn = 0; turn < group.size(); ++turn) {
@@ -19,7 +19,7 @@ TEST_CASE("peers that start in any order adopt the lowest rank's model", "[core]
 }
 
 TEST_CASE("a meeting gives the survivors one model, whenever a peer dies or freezes", "[core]") {
-  const std::uint32_t seed = GENERATE(range(0U, 600U));
+  const std::uint32_t seed = GENERATE(seeds(600));
   CAPTURE(seed);
   std::mt19937 random(seed);
   Group group(config_for(seed), 3 + (seed % 4), shards(1 + (random() % 9)), seed);
@@ -45,7 +45,7 @@ TEST_CASE("a meeting gives the survivors one model, whenever a peer dies or free
 }
 
 TEST_CASE("peers with uneven step counts neither wait for each other nor lose the mean", "[core]") {
-  const std::uint32_t seed = GENERATE(range(0U, 64U));
+  const std::uint32_t seed = GENERATE(seeds(64));
   CAPTURE(seed);
   Group group(config_for(seed), 4, shards(3), seed);
   start_apart(group);
@@ -80,7 +80,7 @@ TEST_CASE("a cancelled meeting names whom it waited for, and can be held later",
 }
 
 TEST_CASE("a restarted peer copies a trained model, from a second donor if need be", "[core]") {
-  const std::uint32_t seed = GENERATE(range(0U, 100U));
+  const std::uint32_t seed = GENERATE(seeds(100));
   CAPTURE(seed);
   Group group(config_for(seed), 4, shards(20), seed);
   start_apart(group);
@@ -102,7 +102,7 @@ TEST_CASE("a restarted peer copies a trained model, from a second donor if need 
 }
 
 TEST_CASE("a broken connection or a new daemon leaves nobody out of a meeting", "[core]") {
-  const std::uint32_t seed = GENERATE(range(0U, 200U));
+  const std::uint32_t seed = GENERATE(seeds(200));
   CAPTURE(seed);
   Group group(config_for(seed), 3, shards(4), seed);
   start_apart(group);
@@ -156,7 +156,7 @@ TEST_CASE("ranks that finished in an earlier group are not in a later one's grap
 }
 
 TEST_CASE("every peer hears of a mismatch, in any order of starting", "[core]") {
-  const std::uint32_t seed = GENERATE(range(0U, 60U));
+  const std::uint32_t seed = GENERATE(seeds(60));
   CAPTURE(seed);
   Group group(config_for(seed), 4, shards(2), seed);
   for (Rank turn = 0; turn < group.size(); ++turn) {
@@ -171,7 +171,7 @@ TEST_CASE("every peer hears of a mismatch, in any order of starting", "[core]") 
 }
 
 TEST_CASE("a meeting gives the exact mean over a network that loses messages", "[core]") {
-  const std::uint32_t seed = GENERATE(range(0U, 200U));
+  const std::uint32_t seed = GENERATE(seeds(200));
   CAPTURE(seed);
   Group group(config_for(seed), 2 + (seed % 4), 4096, seed);
   group.wires.faults = {.loss = 0.05, .duplication = 0.1, .reordering = 0.1};
@@ -206,7 +206,7 @@ TEST_CASE("a peer that was frozen through a consensus does not wait for the next
 }
 
 TEST_CASE("F8: the model with the most steps wins a start, in any order", "[core]") {
-  const std::uint32_t seed = GENERATE(range(0U, 100U));
+  const std::uint32_t seed = GENERATE(seeds(100));
   CAPTURE(seed);
   Group group(config_for(seed), 5, shards(2), seed);
   for (Rank turn = 0; turn < group.size(); ++turn) {
@@ -222,6 +222,57 @@ TEST_CASE("F8: the model with the most steps wins a start, in any order", "[core
     CHECK((trainer.model == std::vector{3.0, 4.0} && trainer.extra_state == 3.0));
     CHECK(trainer.position.steps == 900);
   }
+}
+
+TEST_CASE("a new daemon or a cancel in a finish leaves the others with one model", "[core]") {
+  const std::uint32_t seed = GENERATE(seeds(1000));
+  CAPTURE(seed);
+  Group group(config_for(seed), 4, 4096, seed);
+  start_apart(group);
+  group.run_for(5s);
+  for (const Rank rank : alive_in(group)) group.meet(rank, Phase::finish);
+  group.run_for(group.agenda.below(Time(30ms)));
+  if (!group.trainer(3).waits) return;
+  const bool cancels = seed / 8 % 2 == 0;
+  cancels ? group.call(3, Cancel()) : group.replace_daemon(3, 100ms);
+  while (group.trainer(3).waits) group.run_for(1ms);
+  if (group.state(3).status.phase == Phase::training) group.meet(3, Phase::finish);
+  group.settle();
+  require_one_model(group, {0, 1, 2});
+}
+
+TEST_CASE("a fresh majority does not start while a trained peer is frozen", "[core]") {
+  Group group({}, 3, 4096, 1);
+  start_apart(group);
+  group.trainer(2).frozen_until = group.now() + 1h;
+  for (const Rank rank : {0U, 1U}) group.kill_trainer(rank);
+  group.run_for(10s);
+  for (const Rank rank : {0U, 1U}) group.attach(rank, -1);
+  group.run_for(1min);
+  group.call(0, Hurry());
+  group.run_for(1s);
+  CHECK(group.trainer(0).failure == "rank 2 at host:3 (its trainer is frozen)");
+}
+
+TEST_CASE("a joiner is in step with the consensus that its donor calls next", "[core]") {
+  const bool joiner_calls_it = GENERATE(false, true);
+  Group group({}, 2, 4096, 1);
+  start_apart(group);
+  group.kill_trainer(1);
+  group.trainer(0).position.steps = 8;
+  average(group, {0});
+  group.attach(1, -1);
+  group.settle();
+  group.meet(0, Phase::consensus);
+  group.settle();
+  if (joiner_calls_it) group.meet(1, Phase::consensus);
+  group.settle();
+  for (const Rank rank : {0U, 1U}) {
+    group.trainer(rank).position.steps = 16;
+    group.meet(rank, Phase::consensus);
+    group.run_for(1s);
+  }
+  CHECK(group.trainer(0).met.contributors == Ranks{0, 1});
 }
 
 TEST_CASE("half of a group is no majority to start with", "[core]") {

@@ -10,7 +10,7 @@ bool warned(Group& group, Rank rank, std::string_view words) {
 }
 
 TEST_CASE("N6: a pair that cannot reach each other is named, and mixes all the same", "[core]") {
-  const std::uint32_t seed = GENERATE(range(0U, 48U));
+  const std::uint32_t seed = GENERATE(seeds(48));
   CAPTURE(seed);
   Group group({.topology = {TopologyKind::complete}, .same_host = SameHost::tcp}, 3 + (seed % 6),
               shards(2), seed);
@@ -32,7 +32,7 @@ TEST_CASE("N6: a pair that cannot reach each other is named, and mixes all the s
 }
 
 TEST_CASE("another relay takes over from one that dies", "[core]") {
-  const std::uint32_t seed = GENERATE(range(0U, 20U));
+  const std::uint32_t seed = GENERATE(seeds(20));
   CAPTURE(seed);
   Group group({.same_host = SameHost::tcp}, 4, shards(2), seed);
   group.cut(1, 2, {});
@@ -45,7 +45,7 @@ TEST_CASE("another relay takes over from one that dies", "[core]") {
 }
 
 TEST_CASE("a short pause is forgiven, and a long one is a death that can be undone", "[core]") {
-  const std::uint32_t seed = GENERATE(range(0U, 20U));
+  const std::uint32_t seed = GENERATE(seeds(20));
   CAPTURE(seed);
   Group group({}, 12, 4096, seed);
   start_apart(group);

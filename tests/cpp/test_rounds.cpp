@@ -4,7 +4,7 @@ namespace gossip::simulation {
 namespace {
 
 TEST_CASE("without faults, rounds are exactly the topology's, at anyone's pace", "[core]") {
-  const std::uint32_t seed = GENERATE(range(0U, 64U));
+  const std::uint32_t seed = GENERATE(seeds(64));
   CAPTURE(seed);
   const Config config = config_for(seed);
   Group group(config, 2 + (seed % 9), shards(seed % 5 == 0 ? 40 : 3), seed);
@@ -28,7 +28,7 @@ TEST_CASE("without faults, rounds are exactly the topology's, at anyone's pace",
   }
 }
 
-TEST_CASE("more neighbours than inbox slots still get their turn", "[core]") {
+TEST_CASE("more neighbours than inbox slots still get their turn", "[core][long]") {
   Group group({.topology = {TopologyKind::complete}, .same_host = SameHost::tcp}, inbox_slots + 3,
               shards(2), 1);
   start_apart(group);
@@ -39,7 +39,7 @@ TEST_CASE("more neighbours than inbox slots still get their turn", "[core]") {
 }
 
 TEST_CASE("a silent neighbour costs one patience, once, and is taken back", "[core]") {
-  const std::uint32_t seed = GENERATE(range(0U, 20U));
+  const std::uint32_t seed = GENERATE(seeds(20));
   CAPTURE(seed);
   Group group(config_for(seed), 2, shards(3), seed);
   start_apart(group);
@@ -92,7 +92,7 @@ TEST_CASE("a round that is cut short resumes with the shards that it starved", "
 }
 
 TEST_CASE("the graph closes around a peer that dies, and nobody waits for it", "[core]") {
-  const std::uint32_t seed = GENERATE(range(0U, 64U));
+  const std::uint32_t seed = GENERATE(seeds(64));
   CAPTURE(seed);
   Group group(config_for(seed), 4 + (seed % 3), shards(5), seed);
   start_apart(group);
@@ -155,7 +155,7 @@ TEST_CASE("a link that turns slow costs one round, and leaves no backlog", "[cor
 }
 
 TEST_CASE("lost, repeated and reordered messages leave each shard mixed once", "[core]") {
-  const std::uint32_t seed = GENERATE(range(0U, 40U));
+  const std::uint32_t seed = GENERATE(seeds(40));
   CAPTURE(seed);
   Config config = config_for(seed);
   config.patience = 1min;

@@ -12,7 +12,7 @@ void add_one_a_round(Job& job) {
 }
 
 TEST_CASE("peers of one speed miss no overlapped round", "[core]") {
-  const std::uint32_t seed = GENERATE(range(0U, 8U));
+  const std::uint32_t seed = GENERATE(seeds(8));
   CAPTURE(seed);
   Group group(config_for(seed), 4, small, seed);
   Job job(group, 200ms);
@@ -22,7 +22,7 @@ TEST_CASE("peers of one speed miss no overlapped round", "[core]") {
 }
 
 TEST_CASE("a peer ten times slower takes part, and costs the others under 10%", "[core]") {
-  const std::uint32_t seed = GENERATE(range(0U, 16U));
+  const std::uint32_t seed = GENERATE(seeds(16));
   const auto [mode, work] = GENERATE(table<Mode, Time>(
       {{Mode::overlapped, 100ms}, {Mode::overlapped, 400ms}, {Mode::blocking, 400ms}}));
   CAPTURE(seed, mode, work.count());
@@ -43,7 +43,7 @@ TEST_CASE("a peer ten times slower takes part, and costs the others under 10%", 
 }
 
 TEST_CASE("F5: a peer back from a long pause takes the group's model and gives nothing", "[core]") {
-  const std::uint32_t seed = GENERATE(range(0U, 16U));
+  const std::uint32_t seed = GENERATE(seeds(16));
   const Time before_the_pause = GENERATE(Time(0s), Time(2s));
   CAPTURE(seed, before_the_pause.count());
   Group group(config_for(seed), 4, small, seed);
@@ -56,6 +56,34 @@ TEST_CASE("F5: a peer back from a long pause takes the group's model and gives n
   group.run_for(3s);
   // Mixed in as an equal, it would set everyone back by about 140.
   for (Rank rank = 0; rank < 4; ++rank) CHECK(group.trainer(rank).model[0] > before + 20);
+}
+
+TEST_CASE("F5: what the others learn during a pause survives their finishing first", "[core]") {
+  const std::uint32_t seed = GENERATE(seeds(16));
+  CAPTURE(seed);
+  Config config = config_for(seed);
+  config.mode = static_cast<Mode>(seed / 8);
+  Group group(config, 4, small, seed);
+  Job job(group, 100ms);
+  for (Job::Worker& worker : job.workers) worker.last_round = 200;
+  for (const Rank rank : {0U, 1U, 2U}) job.workers[rank].drift = 1;
+  group.run_for(2s);
+  job.workers[3].pause = 2min;
+  group.run_for(5min);
+  require_one_model(group, {0, 1, 2, 3});
+  CHECK(group.trainer(0).model[0] > 180);
+}
+
+TEST_CASE("F6: the peer that trains longest keeps its place through a new daemon", "[core]") {
+  Group group({}, 3, small, 1);
+  Job job(group, 100ms);
+  add_one_a_round(job);
+  for (Rank rank = 0; rank < 3; ++rank) job.workers[rank].last_round = rank < 2 ? 100 : 500;
+  group.run_for(45s);
+  job.resume(2);
+  group.replace_daemon(2, 100ms);
+  group.run_for(1min);
+  CHECK_THAT(group.trainer(0).model[0], WithinAbs(501, 1));
 }
 
 TEST_CASE("a ring closes around trainers that run but take no steps", "[core]") {
@@ -72,7 +100,7 @@ TEST_CASE("a ring closes around trainers that run but take no steps", "[core]") 
 
 TEST_CASE("a killed peer adds no wait, and a frozen one costs one patience, once", "[core]") {
   enum class Fate : std::uint8_t { killed_trainer, killed_host, frozen_trainer, frozen_host };
-  const std::uint32_t seed = GENERATE(range(0U, 32U));
+  const std::uint32_t seed = GENERATE(seeds(32));
   const Mode mode = GENERATE(Mode::overlapped, Mode::blocking);
   const Fate fate =
       GENERATE(Fate::killed_trainer, Fate::killed_host, Fate::frozen_trainer, Fate::frozen_host);

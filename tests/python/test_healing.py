@@ -53,18 +53,52 @@ def diverge(worker, device, call):
     tensor = torch.zeros(3, device=device)
     peer = gossipd.Peer({"tensor": tensor})
     tensor += torch.tensor([[1, 2, 3], [torch.nan, -torch.inf, 1e30]], device=device)[worker.rank]
-    report = getattr(peer, call)()
+    getattr(peer, call)()
     result = tensor.tolist()
     if call != "finish":
         peer.finish()
-    return report.missed, result
+    return result
 
 
 @pytest.mark.parametrize("call", ["average", "consensus", "finish"])
 def test_even_the_finite_part_of_a_diverged_model_is_kept_out(make_cluster, device, call):
-    healthy, sick = make_cluster(2).run(diverge, device, call)
-    assert healthy == ([1], [1, 2, 3])
-    assert sick[1] == [1, 2, 3]
+    assert make_cluster(2).run(diverge, device, call) == [[1, 2, 3]] * 2
+
+
+def blow_up_before_a_checkpoint(worker):
+    model = nn.Linear(3, 1)
+    optimizer = torch.optim.Adam(model.parameters())
+    scheduler = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
+    peer = gossipd.torch.attach(model, optimizer, state={"scheduler": scheduler})
+    for _ in range([5, 2][worker.rank]):
+        (model(torch.ones(3)).sum() * [1, torch.nan][worker.rank]).backward()
+        optimizer.step()
+        scheduler.step()
+    peer.consensus()
+    moments = [each for state in optimizer.state.values() for each in state.values()]
+    peer.finish()
+    return is_finite(moments), scheduler.last_epoch, optimizer.param_groups[0]["lr"]
+
+
+def test_a_consensus_heals_the_optimizer_and_leaves_the_schedule(make_cluster):
+    assert make_cluster(2).run(blow_up_before_a_checkpoint)[1] == (True, 2, 0.001 / 4)
+
+
+def pause_to_the_end(worker):
+    tensor = torch.zeros(3)
+    peer = gossipd.Peer({"tensor": tensor})
+    if worker.rank == 1:
+        time.sleep(2)
+    for _ in range(100):
+        tensor += 1 - worker.rank
+        peer.step()
+    peer.finish()
+    return tensor[0].item()
+
+
+@pytest.mark.parametrize("mode", ["blocking", "overlapped"])
+def test_f5_a_peer_that_was_away_to_the_end_goes_on_from_the_others_model(make_cluster, mode):
+    assert make_cluster(2, every=1, patience="300ms", mode=mode).run(pause_to_the_end) == [100] * 2
 
 
 def all_diverge(worker):

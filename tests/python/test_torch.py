@@ -1,3 +1,4 @@
+import gc
 import logging
 import subprocess
 import sys
@@ -170,6 +171,18 @@ def misuse(_worker):
 
 def test_what_would_train_wrongly_in_silence_is_an_error(make_cluster):
     assert make_cluster(1).run(misuse) == [True]
+
+
+def attach_twice(_worker):
+    for _ in range(2):
+        gc.collect()
+        model = nn.Linear(2, 2)
+        gossipd.torch.attach(model, torch.optim.SGD(model.parameters()))
+    return True
+
+
+def test_a_dropped_optimizer_takes_its_peer_with_it(make_cluster):
+    assert make_cluster(1).run(attach_twice) == [True]
 
 
 def test_torch_is_imported_only_on_use_and_may_come_second():
