@@ -22,7 +22,7 @@ class Workspace {
   gpu::Mixer& mixer() { return mixer_; }
   [[nodiscard]] const Descriptor& shared_memory() const { return own_.segment.file(); }
 
-  Flags& flags() { return flags_in(own_.segment.bytes()); }
+  [[nodiscard]] Flags& flags() const { return flags_in(own_.segment.bytes()); }
   ExtraState& extra_state() { return extra_state_; }
   [[nodiscard]] Rank latest_donor() const { return latest_donor_; }
 

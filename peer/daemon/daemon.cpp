@@ -99,9 +99,8 @@ class Daemon {
       }
       spdlog::info("rank {} is on this host; its shards come through shared memory", lend->rank);
       borrowed_[lend->rank] = std::move(file);
-    }
-    if (const auto* parcel = std::get_if<Parcel>(&command);
-        parcel != nullptr && parcel->bytes > 0) {
+    } else if (const auto* parcel = std::get_if<Parcel>(&command);
+               parcel != nullptr && parcel->bytes > 0) {
       if (parcel_) return;
       parcel_ = std::make_shared<Segment>(std::move(file), parcel->bytes);
     }

@@ -13,6 +13,7 @@ Config config_for(const SimulateOptions& options) {
     throw ConfigError("--churn and --loss must be numbers from 0 to 1.");
   }
   std::vector<Address> peers;
+  peers.reserve(options.scenario.peers);
   for (Rank rank = 0; rank < options.scenario.peers; ++rank) {
     peers.push_back({fmt::format("host{}", rank), 7400});
   }

@@ -54,12 +54,12 @@ void Group::start_daemon(Rank rank, Time connecting) {
   }
 }
 
-// Whatever `rank` still has from an earlier daemon of `other` is reset by the new one.
-void Group::connect(Rank rank, Rank other, Time delay) {
-  agenda.after(delay + wires.delay(), on_host(rank, [=, this] {
-                 if (!has_daemon(other) || wires.is_cut(rank, other)) return;
-                 handle(rank, core::LinkChanged{other, false});
-                 handle(rank, core::LinkChanged{other, true});
+// Whatever `from` still has with an earlier daemon of `to` is reset by the new one.
+void Group::connect(Rank from, Rank to, Time delay) {
+  agenda.after(delay + wires.delay(), on_host(from, [=, this] {
+                 if (!has_daemon(to) || wires.is_cut(from, to)) return;
+                 handle(from, core::LinkChanged{to, false});
+                 handle(from, core::LinkChanged{to, true});
                }));
 }
 
@@ -227,10 +227,16 @@ void Group::carry(Rank from, Rank to, core::Lane lane, Packet packet) {
 void Group::receive(Rank rank, const Packet& packet) {
   Node& node = nodes_[rank];
   core::FromPeer event{decode<Envelope>(packet.header), packet.payload_bytes};
+  // A neighbour's first word in an exchange is progress, and so is each new acknowledgement.
+  const auto note = [&](ExchangeId exchange, Cursor arrived, std::uint32_t taken) {
+    if (node.heard.emplace(event.envelope.from, exchange.number, arrived, taken).second) {
+      node.moved_at = now();
+    }
+  };
   if (const auto* request = std::get_if<Request>(&event.envelope.message)) {
-    const std::pair latest(request->arrived, request->taken);
-    const auto [entry, first] = node.acknowledged.emplace(event.envelope.from, latest);
-    if (first || std::exchange(entry->second, latest) != latest) node.moved_at = now();
+    note(request->exchange, request->arrived, request->taken);
+  } else if (const auto* shards = std::get_if<Shards>(&event.envelope.message)) {
+    note(shards->exchange, {}, 0);
   }
   handle(rank, std::move(event), &packet);
 }
@@ -249,7 +255,7 @@ void Group::tell(Rank rank, const Notice& notice) {
   if (!node.trainer) return;
   node.trainer->promise(notice);
   if (std::holds_alternative<Arrived>(notice)) node.moved_at = now();
-  if (std::holds_alternative<RoundEnded>(notice)) node.acknowledged.clear();
+  if (std::holds_alternative<RoundEnded>(notice)) node.heard.clear();
   to_trainer(rank, [=, this, &node] {
     if (const auto* borrow = std::get_if<Borrow>(&notice)) node.mapped.erase(borrow->rank);
     if (state(rank).status.phase != Phase::training) serve_parcel(rank);

@@ -66,7 +66,7 @@ class Group {
     std::shared_ptr<Trainer> trainer;
     std::map<Rank, std::shared_ptr<Trainer>> borrowed;
     std::map<Rank, std::shared_ptr<Trainer>> mapped;
-    std::map<Rank, std::pair<Cursor, std::uint32_t>> acknowledged;
+    std::set<std::tuple<Rank, std::uint64_t, Cursor, std::uint32_t>> heard;
     std::uint64_t boot = 0;
     std::uint64_t segment = 0;
     bool parcel_wanted = false;
@@ -89,7 +89,7 @@ class Group {
   Agenda::Action on_host(Rank rank, Agenda::Action action);
   void to_daemon(Rank rank, Agenda::Action action);
   void to_trainer(Rank rank, const std::function<void()>& action);
-  void connect(Rank rank, Rank other, Time delay);
+  void connect(Rank from, Rank to, Time delay);
   void command(Rank rank, const Command& command);
   void serve_parcel(Rank rank);
 

@@ -44,7 +44,7 @@ class Wires {
   [[nodiscard]] std::size_t key(Rank from, Rank to) const {
     return (std::size_t{from} * peers_) + to;
   }
-  Agenda::Action through(Bulk& bulk, std::size_t payload_bytes, Agenda::Action arrive);
+  static Agenda::Action through(Bulk& bulk, std::size_t payload_bytes, Agenda::Action arrive);
 
   Agenda& agenda_;
   Rank peers_;

@@ -101,22 +101,19 @@ def test_f5_a_peer_that_was_away_to_the_end_goes_on_from_the_others_model(make_c
     assert make_cluster(2, every=1, patience="300ms", mode=mode).run(pause_to_the_end) == [100] * 2
 
 
-def all_diverge(worker):
+def diverge_alone(_worker):
     warnings = collect_warnings()
     tensor = torch.zeros(3)
     peer = gossipd.Peer({"tensor": tensor})
     tensor[0] = torch.nan
-    assert [peer.average().mixed_with for _ in range(3)] == [[]] * 3
-    worker.sync()
-    if worker.rank == 0:
-        tensor.fill_(7)  # As loading a checkpoint does.
-    while not peer.average().mixed_with:
-        time.sleep(0.01)
-    peer.finish()
-    return tensor.tolist(), warnings()
+    rounds = [peer.average().round for _ in range(3)]
+    peer.consensus()
+    tensor.fill_(7)  # As loading a checkpoint does.
+    return rounds, peer.average().round, warnings()
 
 
-def test_with_nobody_to_heal_from_a_peer_says_so_and_tries_again(make_cluster):
-    for values, warnings in make_cluster(2).run(all_diverge):
-        assert values == [7, 7, 7]
-        assert "cannot be healed" in warnings
+def test_with_nobody_to_heal_from_a_peer_says_so_and_can_recover(make_cluster):
+    ((rounds, next_round, warnings),) = make_cluster(1).run(diverge_alone)
+    assert (rounds, next_round) == ([0, 0, 0], 1)
+    assert warnings.count("cannot be healed: no peer has a finite model") == 1
+    assert "has found no peer with a finite model in consensus" in warnings
