@@ -52,7 +52,7 @@ struct Arithmetic {
   struct Measure {
     Wide difference = 0;
     Wide own = 0;
-    Wide non_finite = 0;
+    unsigned non_finite = 0;
   };
 
   /// Steps of 2^32 / phi spread evenly, and a random seed makes each element's dither uniform.
@@ -93,7 +93,7 @@ struct Arithmetic {
       }
       if constexpr (writes_tensor) run.tensor[index] = value;
       if constexpr (writes_snapshot) run.snapshot[index] = value;
-      return {0, 0, Format::is_finite(value) ? Wide{0} : Wide{1}};
+      return {0, 0, Format::is_finite(value) ? 0U : 1U};
     }
   }
 

@@ -16,7 +16,10 @@ struct PlainLoop {
   static void run(const typename Math::Operands operands, int count, Tally& tally) {
     typename Math::Wide difference = 0;
     typename Math::Wide own = 0;
-    typename Math::Wide non_finite = 0;
+    // No wider than an element, or the loop would spend its time on widening. A tile cannot fill
+    // it.
+    using Count = std::conditional_t<sizeof(typename Math::Stored) == 2, std::uint16_t, unsigned>;
+    Count non_finite = 0;
 #pragma omp simd reduction(+ : difference, own, non_finite)
     for (int index = 0; index < count; ++index) {
       const auto [gap, value, fault] = Math::at(operands, index);
@@ -24,13 +27,13 @@ struct PlainLoop {
         difference += gap * gap;
         own += value * value;
       }
-      if constexpr (Math::writes_snapshot) non_finite += fault;
+      if constexpr (Math::writes_snapshot) non_finite = static_cast<Count>(non_finite + fault);
     }
     if constexpr (Math::reads_theirs) {
       tally.difference += difference;
       tally.own += own;
     }
-    if constexpr (Math::writes_snapshot) tally.non_finite += non_finite;
+    if (non_finite != 0) tally.non_finite += non_finite;
   }
 };
 

@@ -23,7 +23,7 @@ struct LaneFunctor {
   struct Sums {
     typename Math::Wide difference = 0;
     typename Math::Wide own = 0;
-    typename Math::Wide non_finite = 0;
+    unsigned non_finite = 0;
 
     GOSSIP_ANYWHERE void add(typename Math::Measure measure) {
       difference += measure.difference * measure.difference;
@@ -57,7 +57,7 @@ struct LaneFunctor {
     if constexpr (Math::reads_theirs) {
       if (!tile.statistic) Sum::add(*pass.tally, {sums.difference, sums.own});
     } else if constexpr (Math::writes_snapshot) {
-      if (sums.non_finite != 0) Sum::add(*pass.tally, {0, 0, sums.non_finite});
+      if (sums.non_finite != 0) Sum::add(*pass.tally, {0, 0, static_cast<double>(sums.non_finite)});
     }
   }
 
