@@ -46,7 +46,11 @@ void Core::on_request(Rank from, const Request& request) {
   if (Exchange* exchange = exchange_with(from, request.exchange)) {
     exchange->on_request(from, request);
   } else if (is_offer) {
-    state_.offers.insert_or_assign(from, request);
+    Request& latest = state_.offers.try_emplace(from, request).first->second;
+    const bool overtaken = latest.exchange.purpose == Purpose::round &&
+                           request.exchange.purpose == Purpose::round &&
+                           request.exchange.number < latest.exchange.number;
+    if (!overtaken) latest = request;
   } else {
     state_.send(from, Decline{request.exchange});
   }

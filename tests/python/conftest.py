@@ -1,8 +1,13 @@
+import signal
+
 import pytest
 import torch
 
 from cluster import Cluster
 from hosts import Hosts
+
+# A shell starts background jobs with SIGINT ignored, and our children would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(params=["cpu", "cuda"])

@@ -120,8 +120,9 @@ def test_f10_a_job_can_be_ended_at_any_moment_and_begun_again_at_once(make_clust
         for process in [*(trainer.process for trainer in trainers), *cluster.daemons.values()]:
             os.kill(process.pid, ending)
         for rank, trainer in enumerate(trainers):
-            trainer.process.join()
-            assert cluster.daemons[rank].wait() in (0, -ending)
+            trainer.process.join(20)
+            assert trainer.process.exitcode is not None
+            assert cluster.daemons[rank].wait(20) in (0, -ending)
     for rank in range(2):
         cluster.start_daemon(rank)
     assert cluster.run(take_the_mean) == [0.5, 0.5]
