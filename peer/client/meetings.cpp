@@ -58,7 +58,7 @@ void Trainer::heal() {
                                                  workspace_->first_sick_tensor(), position_.steps)
                                    : "was away while the others trained to their end";
   Vigil vigil(settings_, "healing", Clock::time_point::max());
-  daemon_->session().open_meeting(Phase::healing);
+  daemon_->session().open_meeting(Phase::healing, workspace_->sick());
   const std::uint64_t steps = position_.steps;  // The training loop goes on where it is.
   const Outcome outcome = attend(vigil);
   position_.steps = steps;
@@ -84,10 +84,12 @@ Report Trainer::meet(Phase phase, double timeout_seconds) {
     workspace_->take_snapshot();
     await_daemon(vigil);
     // The mean alone would leave the optimizer's state spoilt, just before a checkpoint is saved.
-    if (workspace_->sick()) heal();
+    // The copy that heals it is no model of our own, so it still stays out of the mean.
+    const bool was_sick = workspace_->sick();
+    if (was_sick) heal();
     await_daemon(vigil);
     sick = workspace_->sick();
-    daemon_->session().open_meeting(phase);
+    daemon_->session().open_meeting(phase, was_sick);
   });
   if (!met.missing.empty()) {
     settings_.warn(fmt::format("took the mean for {} without {}", call, name_ranks(met.missing)));

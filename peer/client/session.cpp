@@ -43,10 +43,10 @@ void Session::open_round(bool urgent) {
   send(BeginRound{announced_, urgent, workspace_.position.steps});
 }
 
-void Session::open_meeting(Phase phase) {
+void Session::open_meeting(Phase phase, bool sick) {
   wish_ = voiced_ = Wish::hurry;
   in_round_ = false;
-  send(Meet{phase, workspace_.position.steps, workspace_.sick()});
+  send(Meet{phase, workspace_.position.steps, sick});
 }
 
 void Session::hand_over_state() {

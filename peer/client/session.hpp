@@ -29,7 +29,7 @@ class Session {
 
   /// Comes before `converse`, on the trainer's thread.
   void open_round(bool urgent);
-  void open_meeting(Phase phase);
+  void open_meeting(Phase phase, bool sick);
   /// Sends the trainer's extra state, if the daemon has asked for it.
   void hand_over_state();
 

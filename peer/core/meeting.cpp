@@ -188,7 +188,7 @@ void Meeting::conclude(const Attempt& attempt) {
     if (ranks.empty()) continue;
     state_.tell(
         Warning{fmt::format("took the mean without the model of {}, which {}", name_ranks(ranks),
-                            sick ? "has non-finite values" : "stopped long before the rest")});
+                            sick ? "had non-finite values" : "stopped long before the rest")});
   }
   state_.conclude(std::move(met));
 }

@@ -40,11 +40,11 @@ def sit_out_a_round(worker, freeze):
 @pytest.mark.parametrize("same_host", ["shared-memory", "tcp"])
 def test_a_silent_neighbour_is_left_out_and_named(make_cluster, same_host, freeze):
     cluster = make_cluster(3, kind="complete", patience="1s", same_host=same_host)
-    for rank, (report, waited, value, warnings) in enumerate(
-        cluster.run(sit_out_a_round, freeze)[:2]
-    ):
+    results = cluster.run(sit_out_a_round, freeze)[:2]
+    # The two share one patience, and with a silent daemon that may have begun before their round.
+    assert freeze or max(waited for _, waited, _, _ in results) >= 1
+    for rank, (report, _, value, warnings) in enumerate(results):
         assert (report.mixed_with, report.missed) == ([1 - rank], [2])
-        assert waited >= 0.9 or freeze  # A silent daemon may be under suspicion already.
         assert value == pytest.approx([1 / 3, 2 / 3][rank])
         assert "went on without rank 2" in warnings
 

@@ -62,7 +62,10 @@ def diverge(worker, device, call):
 
 @pytest.mark.parametrize("call", ["average", "consensus", "finish"])
 def test_even_the_finite_part_of_a_diverged_model_is_kept_out(make_cluster, device, call):
-    assert make_cluster(2).run(diverge, device, call) == [[1, 2, 3]] * 2
+    healthy, healed = make_cluster(2).run(diverge, device, call)
+    assert healthy == [1, 2, 3]
+    # After a round it has the neighbour's latest snapshot, which may be the one before.
+    assert healed == healthy or (call == "average" and healed == [0, 0, 0])
 
 
 def blow_up_before_a_checkpoint(worker):
