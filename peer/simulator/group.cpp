@@ -20,6 +20,9 @@ Config with_peers(Config config, Rank peers) {
 
 }  // namespace
 
+// The analyser loses track of what a std::function owns. LeakSanitizer checks this code.
+// NOLINTBEGIN(clang-analyzer-cplusplus.NewDeleteLeaks)
+
 Group::Group(Config config, Rank peers, std::size_t model_bytes, std::uint64_t seed)
     : agenda(seed),
       wires(agenda, peers),
@@ -283,5 +286,7 @@ void Group::settle() {
     }
   }
 }
+
+// NOLINTEND(clang-analyzer-cplusplus.NewDeleteLeaks)
 
 }  // namespace gossip::simulation
