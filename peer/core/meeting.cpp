@@ -152,6 +152,7 @@ std::optional<Phase> Meeting::advance() {
     if (state_.status.ballot != before.ballot) state_.announce();
     if (!still_to_come().empty()) return std::nullopt;
     attempt_.emplace(state_, attendees());
+    number_ = latest_consensus();
   }
   Attempt& attempt = *attempt_;
   attempt.advance();
@@ -177,7 +178,7 @@ void Meeting::conclude(const Attempt& attempt) {
     }
   }
   state_.next_round = std::max(state_.next_round, attempt.first_round());
-  state_.position.consensuses = latest_consensus();
+  state_.position.consensuses = number_;
   state_.conduct.become(Condition::steady);
   state_.concluded = state_.status;
   for (const bool sick : {false, true}) {

@@ -49,8 +49,8 @@ class Meeting final : public Call {
   State& state_;
   Phase phase_;
   std::optional<Attempt> attempt_;
-  std::set<Rank>
-      holders_;  ///< Those that have said that they hold its result, whatever they did next.
+  std::uint64_t number_ = 0;  ///< Of the latest consensus among its attendees, as it began.
+  std::set<Rank> holders_;    ///< Those that have said that they hold its result.
 };
 
 }  // namespace gossip::core

@@ -105,6 +105,10 @@ void Prober::name_detour(Rank rank) {
 void Prober::on_message(const Envelope& envelope) {
   Member& member = state_.members[envelope.from];
   const auto* gossip = std::get_if<Gossip>(&envelope.message);
+  // It could not answer what we asked before it had this connection.
+  if (gossip != nullptr && gossip->occasion == Occasion::hello && probes_.erase(envelope.from) > 0) {
+    member.needs_probe = true;
+  }
   if (gossip == nullptr || gossip->occasion != Occasion::ack) {
     // Its way to us says something about ours to it. A ping is only a question, though.
     const bool question = gossip != nullptr && gossip->occasion == Occasion::ping;

@@ -18,6 +18,10 @@ constexpr int forgiveness = 32;
 /// behind might otherwise never get the chance to show that it keeps up.
 constexpr int grudge = 16;
 
+/// Rounds that wait for nobody can follow each other by the thousand a second. To tell a neighbour
+/// of each would fill a slow link, and hold up the heartbeats.
+constexpr Time reminder_interval = std::chrono::milliseconds(20);
+
 bool takes_part(const State& state, const Member& member) {
   return state.phase_of(member) == Phase::training && member.status.condition < Condition::away;
 }
@@ -95,9 +99,7 @@ bool Round::advance() {
     if (!takes_part(state_, member)) {
       exchange_->decline(peer, 0);
     } else if (deadline_of(peer, leg) <= state_.now) {
-      if (!member.lags(state_.now))
-        member.lags_until = state_.now + (grudge * state_.config.patience);
-      exchange_->decline(peer, state_.next_round);
+      go_on_without(peer, leg);
     } else if (leg.joined() && !leg.dropped) {
       member.lags_until = {};
     }
@@ -106,6 +108,18 @@ bool Round::advance() {
   if (!exchange_->open_legs().empty()) return false;
   report();
   return true;
+}
+
+void Round::go_on_without(Rank peer, const Leg& leg) {
+  Member& member = state_.members[peer];
+  if (!member.lags(state_.now)) member.lags_until = state_.now + (grudge * state_.config.patience);
+  const bool offered = leg.joined() || !leg.in.news;
+  if (!offered && state_.now < member.reminded_at + reminder_interval) {
+    exchange_->drop(peer);
+    return;
+  }
+  member.reminded_at = state_.now;
+  exchange_->decline(peer, state_.next_round);
 }
 
 void Round::settle_with(Rank peer, const Leg& leg) {

@@ -27,6 +27,7 @@ class Round {
 
  private:
   void open_next();
+  void go_on_without(Rank peer, const Leg& leg);
   void settle_with(Rank peer, const Leg& leg);
   void report();
   [[nodiscard]] Time deadline_of(Rank peer, const Leg& leg) const;

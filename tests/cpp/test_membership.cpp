@@ -73,6 +73,37 @@ TEST_CASE("shards that fill a slow link make nobody a suspect", "[core]") {
   CHECK(group.state(0).status.incarnation == incarnation);
 }
 
+TEST_CASE("connections that come up one after the other make nobody a suspect", "[core]") {
+  const std::uint32_t seed = GENERATE(seeds(40));
+  CAPTURE(seed);
+  Group group({}, 2, 4096, seed);
+  group.kill_host(1);
+  group.cut(1, 0, {});
+  group.start_daemon(1);
+  group.run_for(seed * 25ms);
+  group.mend(1, 0);
+  while (!group.state(0).members[1].reachable()) group.run_for(1ms);
+  group.run_for(100ms);
+  const std::uint64_t incarnation = group.state(1).status.incarnation;
+  group.run_for(2s);
+  CHECK(group.state(1).status.incarnation == incarnation);  // It has had nothing to refute.
+}
+
+TEST_CASE("rounds that do not wait for a neighbour do not flood its link", "[core]") {
+  Group group({.patience = 100ms}, 2, 4096, 1);
+  start_apart(group);
+  group.freeze(1, 3s);
+  average(group, {0});
+  const std::uint64_t bytes = group.traffic.all_bytes;
+  const std::uint64_t round = group.state(0).next_round;
+  const Time until = group.now() + 1s;
+  for (; group.now() < until; group.run_for(100us)) {
+    if (!group.trainer(0).waits) group.average(0);
+  }
+  CHECK(group.state(0).next_round > round + 500);
+  CHECK(group.traffic.all_bytes - bytes < 10'000);
+}
+
 /// One core on its own, of a file with one peer.
 class Host {
  public:
