@@ -35,10 +35,7 @@ Mixer::Mixer(Device& device, std::vector<TensorView> tensors, std::vector<Shard>
       outbox_(outbox),
       degree_(degree),
       corrected_(shards_.size()) {
-  const Tiling tiling(std::move(tensors), shards_);
-  first_tile_ = tiling.first_tile;
-  tiles_ = upload(tiling.tiles);
-  axes_ = upload(tiling.axes);
+  retarget(std::move(tensors));
   tallies_ = upload(std::vector<Tally>(2));
   readings_pin_ = device_.pin(std::as_writable_bytes(std::span(readings_.get(), 1)));
   if (!device_.is_host()) {
@@ -68,6 +65,14 @@ Memory Mixer::upload(const std::vector<Element>& table) {
   device_.copy(Queue::inbound, memory.get(), table.data(), table.size() * sizeof(Element));
   device_.drain(Queue::inbound);
   return memory;
+}
+
+void Mixer::retarget(std::vector<TensorView> tensors) {
+  if (tiles_) device_.drain(Queue::outbound);  // Passes that are still queued read the old tables.
+  const Tiling tiling(std::move(tensors), shards_);
+  first_tile_ = tiling.first_tile;
+  tiles_ = upload(tiling.tiles);
+  axes_ = upload(tiling.axes);
 }
 
 /// Splits `range` into the longest runs that one launch can handle.

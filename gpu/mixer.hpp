@@ -28,6 +28,9 @@ class Mixer {
   Mixer& operator=(const Mixer&) = delete;
   ~Mixer();
 
+  /// Between rounds: the same tensors lie elsewhere on this device now.
+  void retarget(std::vector<TensorView> tensors);
+
   /// Starts a snapshot, and applies any pending correction in the same pass.
   void begin(Pace pace);
 
@@ -49,6 +52,8 @@ class Mixer {
 
   /// Adds the pending correction to the tensors.
   void apply();
+  /// Forgets it instead.
+  void discard() { corrected_.assign(corrected_.size(), false); }
   /// Sets the tensors to what the outbox holds.
   void adopt();
 

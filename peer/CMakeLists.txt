@@ -1,5 +1,5 @@
 add_library(gossip_core STATIC
-  core/attempt.cpp core/copy.cpp core/core.cpp core/donor.cpp core/exchange.cpp core/explain.cpp
+  core/addresses.cpp core/attempt.cpp core/copy.cpp core/core.cpp core/donor.cpp core/exchange.cpp core/explain.cpp
   core/from_peers.cpp core/from_trainer.cpp core/guests.cpp core/meeting.cpp core/prober.cpp
   core/roster.cpp core/round.cpp core/start.cpp core/state.cpp)
 target_link_libraries(gossip_core PUBLIC gossip_proto gossip_topology)
@@ -21,20 +21,20 @@ target_compile_definitions(gossipd PRIVATE GOSSIP_VERSION="${PROJECT_VERSION}")
 
 add_library(gossip SHARED
   client/absences.cpp client/attachment.cpp client/c_api.cpp client/extra_state.cpp
-  client/meetings.cpp client/model.cpp client/session.cpp client/settings.cpp client/stand_in.cpp
-  client/ties.cpp client/trainer.cpp client/vigil.cpp client/workspace.cpp)
+  client/frozen.cpp client/launcher.cpp client/meetings.cpp client/model.cpp client/own_daemon.cpp
+  client/route.cpp client/session.cpp client/settings.cpp client/ties.cpp client/trainer.cpp
+  client/vigil.cpp client/whereabouts.cpp client/workspace.cpp)
 # libgossip starts the daemon that was installed with it.
 if(SKBUILD)
   set(daemon_from_library ../bin/gossipd)
 else()
   file(RELATIVE_PATH daemon_from_library ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_BINDIR}/gossipd)
 endif()
-target_compile_definitions(gossip PRIVATE GOSSIP_DAEMON_FROM_LIBRARY="${daemon_from_library}")
-target_include_directories(gossip PUBLIC ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(gossip PUBLIC gossip::dlpack PRIVATE gossip_gpu gossip_local Threads::Threads)
+target_compile_definitions(gossip PRIVATE
+  GOSSIP_DAEMON_FROM_LIBRARY="${daemon_from_library}" GOSSIP_VERSION="${PROJECT_VERSION}")
+target_include_directories(gossip PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(gossip
+  PUBLIC $<BUILD_INTERFACE:gossip::dlpack> PRIVATE gossip_gpu gossip_local Threads::Threads)
 target_link_options(gossip PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/client/exports.map)
-
-if(NOT SKBUILD)
-  install(TARGETS gossip gossipd)
-  install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ TYPE INCLUDE)
-endif()
+add_library(gossip::gossip ALIAS gossip)

@@ -33,7 +33,7 @@ bool has_tensor(const Layout& layout, const std::string& name) {
 
 std::optional<ElementType> TensorSpec::averaged_as() const {
   for (const ElementType candidate : element_types) {
-    if (!tied_to && type == name_of(candidate)) return candidate;
+    if (!tied_to && !frozen && type == name_of(candidate)) return candidate;
   }
   return std::nullopt;
 }
@@ -43,17 +43,16 @@ std::uint64_t digest_of(const Layout& layout) {
   for (const TensorSpec& tensor : layout) {
     digest.add(tensor.name).add(tensor.type).add(tensor.tied_to.value_or(max_tensors));
     for (const std::uint64_t extent : tensor.shape) digest.add(extent);
-    digest.add(tensor.shape.size());
+    digest.add(tensor.shape.size()).add(tensor.frozen ? 1U : 0U);
   }
   return digest.value();
 }
 
-std::string describe_difference(const Layout& ours, Rank our_rank, const Layout& theirs,
-                                Rank their_rank) {
+std::string describe_difference(const Layout& ours, std::string_view here, const Layout& theirs,
+                                std::string_view there) {
   const auto [mine, other] = std::ranges::mismatch(ours, theirs);
-  const auto contrast = [&](const std::string& name, const auto& here, const auto& there) {
-    return fmt::format(R"(tensor "{}" is {} on rank {} but {} on rank {})", name, here, our_rank,
-                       there, their_rank);
+  const auto contrast = [&](const std::string& name, const auto& one, const auto& another) {
+    return fmt::format(R"(tensor "{}" is {} {} but {} {})", name, one, here, another, there);
   };
   if (mine == ours.end() && other == theirs.end()) return "no tensor differs";
   if (mine == ours.end()) return contrast(other->name, "missing", "present");
@@ -63,8 +62,8 @@ std::string describe_difference(const Layout& ours, Rank our_rank, const Layout&
     const bool we_have_theirs = has_tensor(ours, other->name);
     if (they_have_mine && !we_have_theirs) return contrast(other->name, "missing", "present");
     if (!they_have_mine && we_have_theirs) return contrast(mine->name, "present", "missing");
-    return fmt::format(R"(the tensor at position {} is "{}" on rank {} but "{}" on rank {}{})",
-                       mine - ours.begin(), mine->name, our_rank, other->name, their_rank,
+    return fmt::format(R"(the tensor at position {} is "{}" {} but "{}" {}{})", mine - ours.begin(),
+                       mine->name, here, other->name, there,
                        they_have_mine ? ": the order differs" : "");
   }
   if (mine->type != other->type || mine->shape != other->shape) {
@@ -72,6 +71,10 @@ std::string describe_difference(const Layout& ours, Rank our_rank, const Layout&
       return fmt::format("{}[{}]", tensor.type, fmt::join(tensor.shape, ", "));
     };
     return contrast(mine->name, form(*mine), form(*other));
+  }
+  if (mine->frozen != other->frozen) {
+    return contrast(mine->name, mine->frozen ? "frozen" : "trained",
+                    other->frozen ? "frozen" : "trained");
   }
   return contrast(mine->name, describe_tie(ours, *mine), describe_tie(theirs, *other));
 }

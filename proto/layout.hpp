@@ -20,21 +20,22 @@ struct TensorSpec {
   std::string type;  ///< Such as "float32" or "int64". Only the floating-point types are averaged.
   std::vector<std::uint64_t> shape;
   std::optional<std::uint32_t> tied_to;  ///< The tensor whose memory this one lies in.
+  bool frozen = false;
 
   /// Empty if the tensor has no place of its own in a snapshot.
   [[nodiscard]] std::optional<ElementType> averaged_as() const;
 
   bool operator==(const TensorSpec&) const = default;
-  auto fields() { return std::tie(name, type, shape, tied_to); }
+  auto fields() { return std::tie(name, type, shape, tied_to, frozen); }
 };
 
 using Layout = std::vector<TensorSpec>;
 
 std::uint64_t digest_of(const Layout& layout);
 
-/// A sentence about the first tensor in which two peers' layouts differ.
-std::string describe_difference(const Layout& ours, Rank our_rank, const Layout& theirs,
-                                Rank their_rank);
+/// A sentence about the first tensor in which two layouts differ. `here` is such as "on rank 0".
+std::string describe_difference(const Layout& ours, std::string_view here, const Layout& theirs,
+                                std::string_view there);
 
 /// Where the tensors and shards of a layout lie in a snapshot.
 struct ShardMap {

@@ -18,8 +18,9 @@ inline constexpr std::uint32_t inbox_slots = 64;
 
 /// What a trainer and its daemon tell each other even between conversations.
 struct Flags {
-  std::atomic<bool> pulse;         ///< The trainer's process sets it while it runs at all.
-  std::atomic<bool> state_wanted;  ///< The daemon sets it to ask for a Parcel.
+  std::atomic<bool> pulse;          ///< The trainer's process sets it while it runs at all.
+  std::atomic<bool> state_wanted;   ///< The daemon sets it to ask for a Parcel.
+  std::atomic<bool> frozen_wanted;  ///< And this first, if the Parcel must have the frozen tensors.
 };
 
 constexpr std::size_t slot_offset(std::size_t snapshot_bytes, std::uint32_t slot) {
@@ -111,9 +112,10 @@ struct Sicken {};
 /// The trainer's extra state, for a peer that joins. Unless it is empty it comes with a descriptor.
 struct Parcel {
   std::uint64_t bytes = 0;
-  std::uint64_t steps = 0;
+  Position position;
+  bool has_frozen = false;
 
-  auto fields() { return std::tie(bytes, steps); }
+  auto fields() { return std::tie(bytes, position, has_frozen); }
 };
 
 using Command = std::variant<Attach, BeginRound, Published, Hurry, Taken, Meet, Cancel, Retire,
@@ -179,9 +181,10 @@ struct Copying {
 /// The donor's model is in the trainer's snapshot, and all of its state has arrived.
 struct Copied {
   Rank donor = 0;
-  std::uint64_t steps = 0;
+  Position position;
+  bool has_frozen = false;
 
-  auto fields() { return std::tie(donor, steps); }
+  auto fields() { return std::tie(donor, position, has_frozen); }
 };
 
 /// The meeting's result is in the trainer's snapshot.

@@ -102,8 +102,9 @@ struct Decline {
 struct Enquiry {
   std::uint64_t number = 0;  ///< Of the exchanges that follow.
   bool wants_state = false;
+  std::uint64_t frozen = 0;  ///< The digest of the asker's frozen tensors.
 
-  auto fields() { return std::tie(number, wants_state); }
+  auto fields() { return std::tie(number, wants_state, frozen); }
 };
 
 /// The donor is ready.
@@ -112,8 +113,9 @@ struct Handover {
   Position position;
   std::uint64_t next_round = 0;
   std::uint64_t state_bytes = 0;
+  bool has_frozen = false;  ///< The state ends with the frozen tensors.
 
-  auto fields() { return std::tie(number, position, next_round, state_bytes); }
+  auto fields() { return std::tie(number, position, next_round, state_bytes, has_frozen); }
 };
 
 /// From a daemon that is in nobody's file, and has no rank yet.

@@ -37,9 +37,15 @@ struct Position {
   std::uint64_t steps = 0;
   std::uint64_t consensuses = 0;  ///< Including one that it is in.
   std::uint64_t steps_at_consensus = 0;
+  std::uint64_t frozen = 0;  ///< A digest of the frozen tensors that its model began with.
+
+  /// Whether a meeting can give two starting peers one model. If not, one must copy the other.
+  [[nodiscard]] bool starts_like(const Position& other) const {
+    return steps == other.steps && frozen == other.frozen;
+  }
 
   bool operator==(const Position&) const = default;
-  auto fields() { return std::tie(steps, consensuses, steps_at_consensus); }
+  auto fields() { return std::tie(steps, consensuses, steps_at_consensus, frozen); }
 };
 
 /// It holds state and not events, so losing or repeating one does no harm.
@@ -70,7 +76,7 @@ struct Rumour {
   Rank rank = 0;
   Status status;
   bool suspected = false;  ///< Somebody's probe of this incarnation went unanswered.
-  std::string address;     ///< Only of a guest: a peer that is not in the topology file.
+  std::string address;     ///< Only of a peer that is not in the topology file.
 
   auto fields() { return std::tie(rank, status, suspected, address); }
 };

@@ -1,7 +1,7 @@
-find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_native NB_SUPPRESS_WARNINGS native.cpp)
+nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS native.cpp)
 target_link_libraries(_native PRIVATE gossip)
 set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
 # A RUNPATH would hide the interpreter's own library folder. In a conda environment we would then

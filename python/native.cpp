@@ -1,4 +1,4 @@
-// gossipd._native: gossip.hpp for Python. peer.py is the public face of it.
+// gossipd._native: gossip.hpp for Python. _peer.py is the public face of it.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
@@ -16,7 +16,7 @@ namespace nb = nanobind;
 namespace {
 
 using Array = nb::ndarray<>;
-using NamedTensor = std::tuple<std::string, nb::object, bool>;  ///< And whether it is a statistic.
+using NamedTensor = std::tuple<std::string, nb::object, int>;  ///< The number is a gossip_role.
 using Seconds = gossip::Peer::Seconds;
 
 /// Never a converted copy, which would be averaged in place of the caller's tensor.
@@ -46,30 +46,45 @@ void* as_stream(std::uintptr_t handle) {
   return reinterpret_cast<void*>(handle);  // NOLINT(performance-no-int-to-ptr)
 }
 
+struct Tensors {
+  Tensors() = default;
+  explicit Tensors(const std::vector<NamedTensor>& tensors) {
+    for (const auto& [name, tensor, role] : tensors) {
+      views.emplace_back(name, as_dlpack(arrays.emplace_back(borrow(name, tensor))));
+      views.back().role = static_cast<gossip_role>(role);
+    }
+  }
+
+  std::vector<Array> arrays;  ///< They keep the memory alive.
+  std::vector<gossip::Tensor> views;
+};
+
+/// As a tuple, which can be sent to the other workers of a group.
+auto fields_of(const gossip::Report& report) {
+  return std::tuple(report.round, report.mixed_with, report.missed, report.finishing,
+                    report.distance);
+}
+
 class Peer {
  public:
   Peer(const std::vector<NamedTensor>& tensors, const std::optional<std::string>& config,
        std::int32_t rank, double timeout, std::uintptr_t stream, std::uint64_t steps,
-       nb::object state)
-      : state_(std::move(state)) {
-    std::vector<gossip::Tensor> views;
-    views.reserve(tensors.size());
-    for (const auto& [name, tensor, statistic] : tensors) {
-      views.emplace_back(name, as_dlpack(arrays_.emplace_back(borrow(name, tensor))));
-      views.back().statistic = statistic;
-    }
+       std::uint32_t group_size, std::uint32_t group_rank, nb::object state)
+      : state_(std::move(state)), tensors_(tensors) {
     const gossip_options options{.size = sizeof options,
                                  .config = config ? config->c_str() : nullptr,
                                  .rank = rank,
                                  .timeout_seconds = timeout,
                                  .stream = as_stream(stream),
                                  .steps = steps,
+                                 .group_size = group_size,
+                                 .group_rank = group_rank,
                                  .warn = warn,
                                  .interrupted = interrupted,
                                  .save_state = state_.is_none() ? nullptr : save_state,
                                  .load_state = state_.is_none() ? nullptr : load_state,
                                  .context = this};
-    peer_ = without_gil([&] { return std::make_unique<gossip::Peer>(views, options); });
+    peer_ = without_gil([&] { return std::make_unique<gossip::Peer>(tensors_.views, options); });
   }
 
   /// Only the GIL guards the peer, so others have to be kept out while a call has let go of it.
@@ -85,9 +100,15 @@ class Peer {
     return without_gil([&] { return (peer.*Call)(arguments...); });
   }
 
+  void move(const std::vector<NamedTensor>& tensors) {
+    Tensors moved(tensors);
+    idle().move(moved.views);
+    tensors_ = std::move(moved);
+  }
+
   void close() {
     call<&gossip::Peer::close>();
-    arrays_.clear();
+    tensors_ = {};
     state_ = nb::none();
   }
 
@@ -155,8 +176,8 @@ class Peer {
         raises(context, [&] { static_cast<Peer*>(context)->state_.attr("load")(file); }));
   }
 
-  nb::object state_;           ///< None, or an ExtraState of _state.py.
-  std::vector<Array> arrays_;  ///< They keep the tensors' memory alive.
+  nb::object state_;  ///< None, or an ExtraState of _state.py.
+  Tensors tensors_;
   std::unique_ptr<gossip::Peer> peer_;
   std::exception_ptr raised_;
   bool busy_ = false;
@@ -170,36 +191,44 @@ NB_MODULE(_native, module) {     // NOLINT(performance-unnecessary-value-param)
   const nb::exception<gossip::Error> error(module, "GossipError", PyExc_RuntimeError);
   error.attr("__module__") = "gossipd";
 
-  nb::class_<gossip::Report>(module, "Report")
-      .def_ro("round", &gossip::Report::round)
-      .def_ro("mixed_with", &gossip::Report::mixed_with)
-      .def_ro("missed", &gossip::Report::missed)
-      .def_ro("finishing", &gossip::Report::finishing)
-      .def_ro("distance", &gossip::Report::distance);
+  module.attr("version") = gossip_version();
+  module.attr("TRAINED") = +GOSSIP_TRAINED;
+  module.attr("STATISTIC") = +GOSSIP_STATISTIC;
+  module.attr("FROZEN") = +GOSSIP_FROZEN;
 
   nb::class_<Peer>(module, "Peer")
       .def(nb::init<const std::vector<NamedTensor>&, const std::optional<std::string>&,
-                    std::int32_t, double, std::uintptr_t, std::uint64_t, nb::object>(),
+                    std::int32_t, double, std::uintptr_t, std::uint64_t, std::uint32_t,
+                    std::uint32_t, nb::object>(),
            nb::arg("tensors"), nb::arg("config").none(), nb::arg("rank"), nb::arg("timeout"),
-           nb::arg("stream"), nb::arg("steps"), nb::arg("state").none())
-      .def("rank", [](Peer& self) { return self.idle().rank(); })
-      .def("world_size", [](Peer& self) { return self.idle().world_size(); })
-      .def("steps", [](Peer& self) { return self.idle().steps(); })
-      .def("set_stream",
-           [](Peer& self, std::uintptr_t stream) { self.idle().set_stream(as_stream(stream)); })
-      .def("round_due", [](Peer& self) { return self.idle().round_due(); })
+           nb::arg("stream"), nb::arg("steps"), nb::arg("group_size"), nb::arg("group_rank"),
+           nb::arg("state").none())
+      .def("facts",
+           [](Peer& self) {
+             const gossip::Peer& peer = self.idle();
+             return std::tuple(peer.rank(), peer.world_size(), peer.steps(), peer.every(),
+                               peer.degree());
+           })
+      .def("prepare",
+           [](Peer& self, std::uint64_t steps, std::uintptr_t stream) {
+             self.idle().set_steps(steps);
+             self.idle().set_stream(as_stream(stream));
+           })
       .def("step",
            [](Peer& self) {
-             return self.idle().round_due() ? self.call<&gossip::Peer::step>() : self.idle().step();
+             const std::optional<gossip::Report> report = self.call<&gossip::Peer::step>();
+             return report ? std::optional(fields_of(*report)) : std::nullopt;
            })
-      .def("average", &Peer::call<&gossip::Peer::average>)
+      .def("average", [](Peer& self) { return fields_of(self.call<&gossip::Peer::average>()); })
       .def("consensus",
            [](Peer& self, double timeout) {
-             return self.call<&gossip::Peer::consensus>(Seconds(timeout));
+             return fields_of(self.call<&gossip::Peer::consensus>(Seconds(timeout)));
            })
       .def("finish",
            [](Peer& self, double timeout) {
-             return self.call<&gossip::Peer::finish>(Seconds(timeout));
+             return fields_of(self.call<&gossip::Peer::finish>(Seconds(timeout)));
            })
+      .def("resume", &Peer::call<&gossip::Peer::resume, std::uint64_t>)
+      .def("move", &Peer::move)
       .def("close", &Peer::close);
 }

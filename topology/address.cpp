@@ -63,6 +63,10 @@ Address Address::parse(std::string_view text) {
 
 bool Address::is_ipv6() const { return is_ip_address(AF_INET6, host); }
 
+bool Address::is_loopback() const {
+  return host == "localhost" || host == "::1" || (host.starts_with("127.") && is_numeric());
+}
+
 bool Address::is_numeric() const { return is_ipv6() || is_ip_address(AF_INET, host); }
 
 std::string Address::text() const {

@@ -15,6 +15,7 @@ struct Address {
 
   [[nodiscard]] bool empty() const { return port == 0; }
   [[nodiscard]] bool is_ipv6() const;
+  [[nodiscard]] bool is_loopback() const;
   [[nodiscard]] bool is_numeric() const;
   [[nodiscard]] std::string text() const;
   auto operator<=>(const Address&) const = default;

@@ -128,11 +128,11 @@ void read_join(const Section& top, Config& config) {
   }
 }
 
-Config interpret(const toml::table& root) {
+Config interpret(const toml::table& root, std::optional<Rank> unlisted_peers = std::nullopt) {
   check_keys(root);
   Config config;
   read_job(Section(root, ""), config.job);
-  config.peers = read_peers(root);
+  config.peers = unlisted_peers ? std::vector<Address>(*unlisted_peers) : read_peers(root);
   read_join(Section(root, ""), config);
 
   const Section topology(root, "topology");
@@ -178,6 +178,10 @@ std::string read_text(const std::filesystem::path& path) {
   return text;
 }
 
+toml::table read_table(const std::optional<std::filesystem::path>& file) {
+  return file ? parse_toml(read_text(*file), file->string()) : toml::table();
+}
+
 /// The shell eats quotes, so a value that is not TOML as it stands is taken as text.
 toml::table parse_assignment(const std::string& assignment) {
   const std::string source = "--set " + assignment;
@@ -210,6 +214,7 @@ void merge(toml::table& target, toml::table& changes) {
 std::uint64_t Config::fingerprint() const {
   Digest digest;
   digest.add(job).add(shared_settings());
+  if (learns_addresses()) return digest.add(run).add(peers.size()).value();
   for (const Address& peer : peers) digest.add(peer.text());
   return digest.value();
 }
@@ -231,14 +236,24 @@ Config parse_config(std::string_view text, const std::string& source_name) {
   return interpret(parse_toml(text, source_name));
 }
 
-Config load_config(const std::filesystem::path& file) {
-  return parse_config(read_text(file), file.string());
+Config load_config(const std::filesystem::path& file) { return interpret(read_table(file)); }
+
+bool lists_peers(const std::filesystem::path& file) {
+  const toml::table root = read_table(file);
+  return root.contains("peers") || root.contains("join");
+}
+
+Config load_settings(const std::optional<std::filesystem::path>& file, Rank peers) {
+  if (peers == 0 || peers > max_peers) {
+    throw ConfigError(fmt::format("a group has 1 to {} peers, not {}.", max_peers, peers));
+  }
+  return interpret(read_table(file), peers);
 }
 
 std::string derive_config(const std::optional<std::filesystem::path>& base,
                           std::span<const Address> peers,
                           std::span<const std::string> assignments) {
-  toml::table root = base ? parse_toml(read_text(*base), base->string()) : toml::table();
+  toml::table root = read_table(base);
   for (const std::string& assignment : assignments) {
     toml::table changes = parse_assignment(assignment);
     merge(root, changes);

@@ -32,6 +32,11 @@ struct Config {
   Security security = Security::curve;
   SameHost same_host = SameHost::shared_memory;
 
+  // Not in the file, but from a launcher:
+  std::string run;  ///< If not empty, so are those of `peers` that have yet to be learnt.
+  bool listens_everywhere = false;
+
+  [[nodiscard]] bool learns_addresses() const { return !run.empty(); }
   [[nodiscard]] Rank world_size() const { return static_cast<Rank>(peers.size()); }
 
   /// A digest of the settings that all peers must share.
@@ -53,6 +58,11 @@ inline constexpr std::size_t max_config_bytes = std::size_t{1} << 20U;
 
 Config parse_config(std::string_view text, const std::string& source_name);
 Config load_config(const std::filesystem::path& file);
+
+/// For a file that may have only settings.
+bool lists_peers(const std::filesystem::path& file);
+/// Those of `file` or the defaults, for so many peers whose addresses are empty.
+Config load_settings(const std::optional<std::filesystem::path>& file, Rank peers);
 
 /// The text of a checked topology file: `base` or the defaults, with these peers, and with
 /// assignments such as "averaging.every=4" applied.

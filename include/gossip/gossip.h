@@ -30,23 +30,35 @@ typedef enum gossip_status {
   GOSSIP_SYSTEM_ERROR   /* Memory, CUDA or the operating system. */
 } gossip_status;
 
-/* The name, shape and strides are copied. The elements must stay where they are until
+typedef enum gossip_role {
+  GOSSIP_TRAINED = 0,
+  /* A running average, such as BatchNorm's variance, which a late correction could push out of
+   * range. Overlapped rounds leave it alone; all other calls average it. */
+  GOSSIP_STATISTIC,
+  /* Never averaged. A peer that starts or joins with other values gets the group's, once. */
+  GOSSIP_FROZEN
+} gossip_role;
+
+/* The name, shape and strides are copied. The elements must stay where they are until gossip_move,
  * gossip_finish or gossip_close. Integer and boolean tensors are compared, but never changed. */
 typedef struct gossip_tensor {
   const char* name;
   DLTensor tensor;
-  /* Non-zero for a running average, such as BatchNorm's variance, which a late correction could
-   * push out of range. Overlapped rounds leave it alone; all other calls average it. */
-  int32_t statistic;
+  int32_t role; /* A gossip_role. */
 } gossip_tensor;
 
 typedef struct gossip_options {
   size_t size;            /* sizeof(gossip_options), so that fields can be added. */
-  const char* config;     /* The topology file. NULL: $GOSSIP_CONFIG. */
-  int32_t rank;           /* -1: $GOSSIP_RANK. */
+  const char* config;     /* The topology file. NULL: $GOSSIP_CONFIG, if that is set. */
+  int32_t rank;           /* -1: $GOSSIP_RANK, or that from torchrun, mpirun or srun. */
   double timeout_seconds; /* For gossip_open. 0: ten minutes. */
   void* stream;           /* A cudaStream_t. NULL: the legacy default stream. */
   uint64_t steps;         /* Those that the tensors have behind them, if they are a checkpoint's. */
+
+  /* For groups of workers that hold one model between them. A worker gossips with those that have
+   * its group_rank in the other groups, and its peer's rank is the number of its group. */
+  uint32_t group_size;
+  uint32_t group_rank;
 
   /* These are called only on the thread that is inside a libgossip call. */
   void (*warn)(void* context, const char* message); /* NULL: print to stderr. */
@@ -59,7 +71,7 @@ typedef struct gossip_options {
 } gossip_options;
 
 #define GOSSIP_OPTIONS_INIT \
-  {sizeof(gossip_options), NULL, -1, 0, NULL, 0, NULL, NULL, NULL, NULL, NULL}
+  {sizeof(gossip_options), NULL, -1, 0, NULL, 0, 1, 0, NULL, NULL, NULL, NULL, NULL}
 
 /* Valid until the next call that gives a report, or gossip_close. */
 typedef struct gossip_report {
@@ -74,9 +86,9 @@ typedef struct gossip_report {
   double distance;
 } gossip_report;
 
-/* Joins the group. Blocks until the tensors hold the group's model: a copy from a peer if they
- * train already, and else that of the lowest rank with the most steps. At the timeout it goes on
- * with a majority, or fails. `options` may be NULL. */
+/* Joins the group, and starts this rank's daemon if none runs. Blocks until the tensors hold the
+ * group's model: a copy from a peer if they train already, and else that of the lowest rank with
+ * the most steps. At the timeout it goes on with a majority, or fails. `options` may be NULL. */
 GOSSIP_API gossip_status gossip_open(const gossip_tensor* tensors, size_t count,
                                      const gossip_options* options, gossip_peer** peer);
 
@@ -100,22 +112,38 @@ GOSSIP_API gossip_status gossip_consensus(gossip_peer* peer, double timeout_seco
 GOSSIP_API gossip_status gossip_finish(gossip_peer* peer, double timeout_seconds,
                                        const gossip_report** report);
 
+/* For a checkpoint of so many steps that was loaded into the tensors after gossip_open. All peers
+ * call it, and it blocks as gossip_consensus does. A peer that has just joined a group which trains
+ * already calls it alone, and gets the group's newer model and steps back. */
+GOSSIP_API gossip_status gossip_resume(gossip_peer* peer, uint64_t steps);
+
 /* Leaves at once, if the peer has not left, and frees it. Accepts NULL. */
 GOSSIP_API void gossip_close(gossip_peer* peer);
 
 /* None of these block. */
+
+/* The same tensors are now in other memory, perhaps with other strides or on another device. */
+GOSSIP_API gossip_status gossip_move(gossip_peer* peer, const gossip_tensor* tensors, size_t count);
 
 GOSSIP_API uint32_t gossip_rank(const gossip_peer* peer);
 GOSSIP_API uint32_t gossip_world_size(const gossip_peer* peer);
 
 /* The calls of gossip_step, counted from the steps of the model that gossip_open gave. */
 GOSSIP_API uint64_t gossip_steps(const gossip_peer* peer);
+GOSSIP_API void gossip_set_steps(gossip_peer* peer, uint64_t steps);
+
+/* The steps between rounds, and the most neighbours that a round has. */
+GOSSIP_API uint32_t gossip_every(const gossip_peer* peer);
+GOSSIP_API uint32_t gossip_degree(const gossip_peer* peer);
 
 /* Non-zero if the next gossip_step will do more than count. */
 GOSSIP_API int gossip_round_due(const gossip_peer* peer);
 
 /* Sets the cudaStream_t on which later calls read and write the tensors. */
 GOSSIP_API void gossip_set_stream(gossip_peer* peer, void* stream);
+
+/* Such as "1.2.3". */
+GOSSIP_API const char* gossip_version(void);
 
 /* Why this thread's last failed call failed. */
 GOSSIP_API const char* gossip_last_error(void);

@@ -48,9 +48,9 @@ class Tensor {
         tensor_{values.data(), device,  1, {kDLFloat, 8 * sizeof(Number), 1},
                 length_.get(), nullptr, 0} {}
 
-  [[nodiscard]] gossip_tensor view() const { return {name_.c_str(), tensor_, statistic ? 1 : 0}; }
+  [[nodiscard]] gossip_tensor view() const { return {name_.c_str(), tensor_, role}; }
 
-  bool statistic = false;
+  gossip_role role = GOSSIP_TRAINED;
 
  private:
   std::string name_;
@@ -65,11 +65,8 @@ class Peer {
 
   explicit Peer(const std::vector<Tensor>& tensors,
                 const gossip_options& options = GOSSIP_OPTIONS_INIT) {
-    std::vector<gossip_tensor> views;
-    views.reserve(tensors.size());
-    for (const Tensor& tensor : tensors) views.push_back(tensor.view());
     gossip_peer* opened = nullptr;
-    check(gossip_open(views.data(), views.size(), &options, &opened));
+    check(gossip_open(views_of(tensors).data(), tensors.size(), &options, &opened));
     peer_.reset(opened);
   }
 
@@ -77,6 +74,12 @@ class Peer {
   [[nodiscard]] std::uint32_t world_size() const { return gossip_world_size(peer_.get()); }
   [[nodiscard]] std::uint64_t steps() const { return gossip_steps(peer_.get()); }
   [[nodiscard]] bool round_due() const { return gossip_round_due(peer_.get()) != 0; }
+  [[nodiscard]] std::uint32_t every() const { return gossip_every(peer_.get()); }
+  [[nodiscard]] std::uint32_t degree() const { return gossip_degree(peer_.get()); }
+  void set_steps(std::uint64_t steps) { gossip_set_steps(peer_.get(), steps); }
+  void move(const std::vector<Tensor>& tensors) {
+    check(gossip_move(peer_.get(), views_of(tensors).data(), tensors.size()));
+  }
   void set_stream(void* stream) { gossip_set_stream(peer_.get(), stream); }
 
   std::optional<Report> step() {
@@ -88,11 +91,19 @@ class Peer {
   Report average() { return reported_by(gossip_average); }
   Report consensus(Seconds timeout = {}) { return reported_by(gossip_consensus, timeout.count()); }
   Report finish(Seconds timeout = {}) { return reported_by(gossip_finish, timeout.count()); }
+  void resume(std::uint64_t steps) { check(gossip_resume(peer_.get(), steps)); }
   void close() { peer_.reset(); }
 
  private:
   static void check(gossip_status status) {
     if (status != GOSSIP_OK) throw Error(status, gossip_last_error());
+  }
+
+  static std::vector<gossip_tensor> views_of(const std::vector<Tensor>& tensors) {
+    std::vector<gossip_tensor> views;
+    views.reserve(tensors.size());
+    for (const Tensor& tensor : tensors) views.push_back(tensor.view());
+    return views;
   }
 
   static Report copy_of(const gossip_report& report) {

@@ -10,7 +10,11 @@ bool Attachment::connect(bool resuming) {
   session_.reset();
   Descriptor socket = door::connect(settings_.daemon());
   if (!socket) {
-    if (key_file_) stand_in_.start(*key_file_);
+    if (resuming) {
+      replace_daemon(key_file_.value_or(""));
+    } else {
+      own_daemon_.start(key_file_.value_or(""));
+    }
     return false;
   }
   session_ = std::make_unique<Session>(
@@ -19,6 +23,15 @@ bool Attachment::connect(bool resuming) {
              workspace_.extra_state().registered(), workspace_.position, workspace_.next_round});
   welcomed_ = !resuming;
   return true;
+}
+
+// Training goes on even without one.
+void Attachment::replace_daemon(const std::string& key_file) try {
+  own_daemon_.start(key_file);
+} catch (const std::runtime_error& error) {
+  if (Clock::now() < next_complaint_) return;
+  next_complaint_ = Clock::now() + std::chrono::seconds(30);
+  settings_.warn(std::string("has no new daemon: ") + error.what());
 }
 
 // A frozen daemon still accepts connections, so only an answer counts.

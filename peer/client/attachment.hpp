@@ -1,7 +1,7 @@
 #pragma once
 
+#include "peer/client/own_daemon.hpp"
 #include "peer/client/session.hpp"
-#include "peer/client/stand_in.hpp"
 
 namespace gossip::client {
 
@@ -24,13 +24,16 @@ class Attachment {
   void catch_up();
 
  private:
+  void replace_daemon(const std::string& key_file);
+
   Settings& settings_;
   const Model& model_;
   Workspace& workspace_;
+  OwnDaemon own_daemon_{settings_};  ///< It must outlast the session, to hear that we have left.
   std::unique_ptr<Session> session_;
   bool welcomed_ = false;
   std::optional<std::string> key_file_;  ///< Known once we have had a daemon.
-  StandIn stand_in_{settings_};
+  Clock::time_point next_complaint_;
 };
 
 }  // namespace gossip::client

@@ -39,12 +39,16 @@ gossip_status guarded(Action action) {
   }
 }
 
+gossip::client::Trainer& trainer_of(gossip_peer* peer) {
+  if (peer == nullptr) throw std::invalid_argument("this peer is closed");
+  return peer->trainer;
+}
+
 template <class Call>
 gossip_status reporting(gossip_peer* peer, const gossip_report** report, Call call) {
   if (report != nullptr) *report = nullptr;
   return guarded([&] {
-    if (peer == nullptr) throw std::invalid_argument("this peer is closed");
-    std::optional<gossip::Report> made = call(peer->trainer);
+    std::optional<gossip::Report> made = call(trainer_of(peer));
     if (!made || report == nullptr) return;
     const gossip::Report& kept = peer->latest = std::move(*made);
     peer->latest_view = {
@@ -89,6 +93,14 @@ gossip_status gossip_finish(gossip_peer* peer, double timeout_seconds,
   });
 }
 
+gossip_status gossip_resume(gossip_peer* peer, uint64_t steps) {
+  return guarded([&] { trainer_of(peer).resume(steps); });
+}
+
+gossip_status gossip_move(gossip_peer* peer, const gossip_tensor* tensors, size_t count) {
+  return guarded([&] { trainer_of(peer).move({tensors, tensors != nullptr ? count : 0}); });
+}
+
 void gossip_close(gossip_peer* peer) {
   if (peer != nullptr && !peer->trainer.is_forked_copy()) delete peer;
 }
@@ -105,6 +117,20 @@ uint64_t gossip_steps(const gossip_peer* peer) {
   return peer != nullptr ? peer->trainer.steps() : 0;
 }
 
+void gossip_set_steps(gossip_peer* peer, uint64_t steps) {
+  if (peer != nullptr) peer->trainer.set_steps(steps);
+}
+
+uint32_t gossip_every(const gossip_peer* peer) {
+  return peer != nullptr ? peer->trainer.settings().config.every : 1;
+}
+
+uint32_t gossip_degree(const gossip_peer* peer) {
+  if (peer == nullptr) return 0;
+  const gossip::client::Settings& settings = peer->trainer.settings();
+  return gossip::max_degree(settings.config.topology, settings.world_size);
+}
+
 int gossip_round_due(const gossip_peer* peer) {
   return peer == nullptr || peer->trainer.round_due() ? 1 : 0;
 }
@@ -112,5 +138,7 @@ int gossip_round_due(const gossip_peer* peer) {
 void gossip_set_stream(gossip_peer* peer, void* stream) {
   if (peer != nullptr) peer->trainer.set_stream(stream);
 }
+
+const char* gossip_version() { return GOSSIP_VERSION; }
 
 const char* gossip_last_error() { return last_error().c_str(); }

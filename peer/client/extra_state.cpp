@@ -7,18 +7,12 @@
 
 namespace gossip::client {
 
-// Another peer's wish to join must never end our own training.
-std::pair<Descriptor, std::size_t> ExtraState::save() const try {
+Descriptor ExtraState::save() const {
   const gossip_options& options = settings_.options;
   Descriptor file = Segment::create_file();
-  if (options.save_state(options.context, file.get()) != 0) {
-    throw std::runtime_error("save_state has failed");
-  }
-  const std::size_t bytes = Segment::seal(file);
-  return {std::move(file), bytes};
-} catch (const std::runtime_error& error) {
-  settings_.warn(std::string("hands over its model without its extra state: ") + error.what());
-  return {};
+  if (!registered() || options.save_state(options.context, file.get()) == 0) return file;
+  settings_.warn("hands over its model without its extra state: save_state has failed");
+  return Segment::create_file();
 }
 
 void ExtraState::expect(std::size_t bytes) {
@@ -34,11 +28,12 @@ void ExtraState::append(const std::byte* shard, std::uint32_t index) {
   checked(std::cmp_equal(written, place.bytes) ? 0 : -1, "keep a neighbour's extra state");
 }
 
-void ExtraState::load() {
+void ExtraState::load(const Descriptor& file) const {
+  if (!registered()) return;
   const gossip_options& options = settings_.options;
-  const Descriptor file = std::move(incoming_);
-  if (!file && registered()) settings_.warn("has got the group's model, but no extra state");
-  if (file && registered() && options.load_state(options.context, file.get()) != 0) {
+  if (char first = 0; pread(file.get(), &first, 1, 0) != 1) {
+    settings_.warn("has got the group's model, but no extra state");
+  } else if (options.load_state(options.context, file.get()) != 0) {
     throw Error(GOSSIP_MISMATCH, "load_state has refused the extra state of another peer");
   }
 }

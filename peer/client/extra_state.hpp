@@ -13,13 +13,14 @@ class ExtraState {
 
   [[nodiscard]] bool registered() const { return settings_.options.save_state != nullptr; }
 
-  /// A sealed file and its size, which is 0 if the trainer has failed to save.
-  [[nodiscard]] std::pair<Descriptor, std::size_t> save() const;
+  /// The file is empty if the trainer has no state, or has failed to save it.
+  [[nodiscard]] Descriptor save() const;
 
   /// A donor's state comes in order, and is loaded once the model has come too.
   void expect(std::size_t bytes);
   void append(const std::byte* shard, std::uint32_t index);
-  void load();
+  Descriptor take_incoming() { return std::move(incoming_); }
+  void load(const Descriptor& file) const;
 
  private:
   const Settings& settings_;

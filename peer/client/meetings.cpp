@@ -10,8 +10,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr double default_start_timeout_seconds = 600;
-
 /// For a majority to share its model, once the start has timed out.
 constexpr auto time_to_settle = 10min;
 
@@ -25,28 +23,55 @@ gossip_status status_of(Failure failure) {
 }  // namespace
 
 void Trainer::start() {
-  const double timeout = settings_.options.timeout_seconds;
-  Vigil vigil(settings_, "start-up",
-              deadline_after(timeout != 0 ? timeout : default_start_timeout_seconds));
-  const std::string daemon =
-      fmt::format("its daemon; on this host and as this user, start `gossipd run {} --rank {}`",
-                  settings_.file, settings_.place);
+  Vigil vigil(settings_, "start-up", settings_.start_deadline);
+  const std::uint64_t own_steps = position_.steps;
+  const std::string daemon = settings_.config.join
+                                 ? "its daemon to get a rank from " + settings_.config.join->text()
+                                 : "its daemon";
+  started_ = false;
+  position_ = {.steps = own_steps, .frozen = workspace_->frozen().digest()};
   const Met met = hold_meeting(vigil, [&] {
     workspace_->take_snapshot();
     while (!daemon_->connect(false)) {
       if (vigil.gives_up(daemon)) vigil.fail(daemon);
-      std::this_thread::sleep_for(10ms);
+      std::this_thread::sleep_for(5ms);
     }
   });
   started_ = true;
+  steps_on_joining_ = met.contributors.empty() ? std::optional(position_.steps) : std::nullopt;
   workspace_->accept_as_healthy();
   if (!met.missing.empty()) settings_.warn("starts without " + name_ranks(met.missing));
-  if (position_.steps < settings_.options.steps) {
+  if (position_.steps < own_steps) {
     settings_.warn(
         fmt::format("has taken the model that the group is training, of step {}, in "
                     "place of its own of step {}",
-                    position_.steps, settings_.options.steps));
+                    position_.steps, own_steps));
   }
+}
+
+void Trainer::resume(std::uint64_t steps) {
+  require_open();
+  collect();
+  workspace_->mixer().discard();
+  const bool has_just_joined = steps_on_joining_ == position_.steps;
+  position_.steps = steps;
+  if (!has_just_joined) {
+    meet(Phase::consensus, 0);
+    return;
+  }
+  // The group has trained on since that checkpoint, which would pull it back.
+  settings_.restart_clock();
+  try {
+    start();
+  } catch (...) {
+    leave();
+    throw;
+  }
+}
+
+void Trainer::leave() {
+  daemon_.reset();
+  workspace_.reset();
 }
 
 void Trainer::heal() {
@@ -100,10 +125,7 @@ Report Trainer::meet(Phase phase, double timeout_seconds) {
     settings_.warn(fmt::format(
         "has a finite model after {}, but any optimizer's state is still spoilt", call));
   }
-  if (phase == Phase::finish) {
-    daemon_.reset();
-    workspace_.reset();
-  }
+  if (phase == Phase::finish) leave();
   Report report{
       .round = latest_round_, .mixed_with = std::move(met.contributors), .distance = std::nan("")};
   std::ranges::merge(met.passengers, met.missing, std::back_inserter(report.missed));

@@ -49,7 +49,11 @@ TensorSpec describe(const gossip_tensor& named) {
   if (std::ranges::any_of(shape, [](std::int64_t extent) { return extent < 0; })) {
     refuse(named.name, "has a negative extent");
   }
-  return {.name = named.name, .type = type_name(named), .shape = {shape.begin(), shape.end()}};
+  if (named.role < GOSSIP_TRAINED || named.role > GOSSIP_FROZEN) refuse(named.name, "has no role");
+  return {.name = named.name,
+          .type = type_name(named),
+          .shape = {shape.begin(), shape.end()},
+          .frozen = named.role == GOSSIP_FROZEN};
 }
 
 gpu::TensorView view_of(const gossip_tensor& named, ElementType type) {
@@ -58,7 +62,7 @@ gpu::TensorView view_of(const gossip_tensor& named, ElementType type) {
   gpu::TensorView view{.data = static_cast<std::byte*>(tensor.data) + tensor.byte_offset,
                        .type = type,
                        .axes = std::vector<gpu::Axis>(static_cast<std::size_t>(tensor.ndim)),
-                       .statistic = named.statistic != 0};
+                       .statistic = named.role == GOSSIP_STATISTIC};
   if (reinterpret_cast<std::uintptr_t>(view.data) % size_of(type) != 0) {
     refuse(named.name, "is not aligned to the size of its elements");
   }
@@ -98,9 +102,15 @@ Model::Model(std::span<const gossip_tensor> tensors) {
 
   std::vector<Occupant> occupants;
   for (std::uint32_t index = 0; index < layout.size(); ++index) {
-    const auto type = layout[index].averaged_as();
-    if (!type || std::ranges::count(layout[index].shape, 0) > 0) continue;
+    TensorSpec thawed = layout[index];
+    thawed.frozen = false;
+    const auto type = thawed.averaged_as();
+    if (!type || std::ranges::count(thawed.shape, 0) > 0) continue;
     const gossip_tensor& named = tensors[index];
+    if (layout[index].frozen) {
+      frozen.push_back({view_of(named, *type), ShardMap({thawed}), gpu_of(named)});
+      continue;
+    }
     if (occupants.empty()) gpu = gpu_of(named);
     if (gpu_of(named) != gpu) {
       refuse(named.name, fmt::format(R"(is on {}, but "{}" is on {}; all must be on one device)",
@@ -111,7 +121,7 @@ Model::Model(std::span<const gossip_tensor> tensors) {
   }
   if (occupants.empty()) {
     throw std::invalid_argument(
-        "there is nothing to average: no tensor has floating-point elements");
+        "there is nothing to average: no tensor has floating-point elements that are not frozen");
   }
 
   find_ties(occupants, layout);
@@ -120,6 +130,13 @@ Model::Model(std::span<const gossip_tensor> tensors) {
     view.offset = map.tensor_offsets[index];
     if (!layout[index].tied_to) averaged.push_back(std::move(view));
   }
+}
+
+void Model::require_same_layout(const Model& moved) const {
+  if (moved.layout == layout) return;
+  throw std::invalid_argument(
+      describe_difference(layout, "when the peer was made", moved.layout, "now") +
+      "; tensors may move, but not change");
 }
 
 }  // namespace gossip::client

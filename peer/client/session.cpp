@@ -51,9 +51,8 @@ void Session::open_meeting(Phase phase, bool sick) {
 
 void Session::hand_over_state() {
   if (!workspace_.flags().state_wanted.exchange(false)) return;
-  const auto [file, bytes] = workspace_.extra_state().save();
-  channel_.send(encode<Command>(Parcel{bytes, workspace_.position.steps}),
-                bytes > 0 ? &file : nullptr);
+  const auto [parcel, file] = workspace_.pack_parcel();
+  channel_.send(encode<Command>(parcel), parcel.bytes > 0 ? &file : nullptr);
 }
 
 Outcome Session::converse(std::chrono::milliseconds silence,

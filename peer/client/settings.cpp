@@ -2,33 +2,12 @@
 
 #include <fmt/format.h>
 
-#include <charconv>
 #include <cmath>
-#include <cstring>
+#include <thread>
+
+#include "peer/client/vigil.hpp"
 
 namespace gossip::client {
-namespace {
-
-std::string_view required_variable(const char* name) {
-  const char* value = std::getenv(name);
-  if (value != nullptr && *value != '\0') return value;
-  throw ConfigError(fmt::format(
-      "{} is not set. Start this program with `gossipd launch -n N -- COMMAND`, or set "
-      "GOSSIP_CONFIG and GOSSIP_RANK to the file and rank of a `gossipd run` on this host.",
-      name));
-}
-
-std::int64_t rank_from_environment() {
-  const std::string_view text = required_variable("GOSSIP_RANK");
-  std::int64_t rank = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), rank);
-  if (error != std::errc() || end != text.end()) {
-    throw ConfigError(fmt::format(R"(GOSSIP_RANK is "{:.40}", but must be a whole number.)", text));
-  }
-  return rank;
-}
-
-}  // namespace
 
 Settings::Settings(const gossip_options* given) {
   if (given != nullptr) {
@@ -40,11 +19,23 @@ Settings::Settings(const gossip_options* given) {
       throw std::invalid_argument("give both save_state and load_state, or neither");
     }
   }
-  file = options.config != nullptr ? options.config : required_variable("GOSSIP_CONFIG");
-  config = load_config(file);
-  file = std::filesystem::absolute(file);  // A daemon may need it after a change of directory.
-  rank = place = config.checked_rank(options.rank != -1 ? options.rank : rank_from_environment());
+  restart_clock();
+  Vigil vigil(*this, "start-up", start_deadline);
+  whereabouts_ = std::make_unique<Whereabouts>(options, [&](Rank own, const std::string& what) {
+    rank = own;
+    if (vigil.gives_up(what)) vigil.fail(what);
+    std::this_thread::sleep_for(std::chrono::milliseconds(200));
+  });
+  config = placement().load();
+  rank = static_cast<Rank>(placement().rank);
   world_size = config.world_size();
+  if (!whereabouts_->why_alone.empty()) warn("is the only peer: " + whereabouts_->why_alone);
+}
+
+void Settings::restart_clock() {
+  constexpr double default_seconds = 600;
+  start_deadline =
+      deadline_after(options.timeout_seconds != 0 ? options.timeout_seconds : default_seconds);
 }
 
 // A busy host can keep a healthy daemon off the processor for longer than a very short patience.

@@ -2,7 +2,7 @@
 
 #include <gossip/gossip.h>
 
-#include "topology/config.hpp"
+#include "peer/client/whereabouts.hpp"
 
 namespace gossip::client {
 
@@ -13,20 +13,26 @@ class Settings {
  public:
   explicit Settings(const gossip_options* given);
 
+  void restart_clock();
   void warn(const std::string& message) const;
   [[nodiscard]] bool interrupted() const;
-  [[nodiscard]] const Address& daemon() const { return config.peers[place]; }
+  [[nodiscard]] const Placement& placement() const { return whereabouts_->placement; }
+  [[nodiscard]] const Address& daemon() const {
+    return config.peers[static_cast<Rank>(placement().rank)];
+  }
   /// How long a round bears with a silent daemon.
   [[nodiscard]] std::chrono::milliseconds round_silence() const;
 
   gossip_options options = GOSSIP_OPTIONS_INIT;
-  std::string file;
+  Clock::time_point start_deadline;
   Config config;
-  Rank place = 0;  ///< In the file's list of peers.
 
   // For a guest, these two are known once its daemon has answered.
   Rank rank = 0;
   Rank world_size = 0;
+
+ private:
+  std::unique_ptr<Whereabouts> whereabouts_;
 };
 
 /// When a timeout that starts now ends. 0 stands for none.

@@ -21,7 +21,14 @@ Trainer::~Trainer() {
 }
 
 void Trainer::set_stream(void* stream) {
-  if (workspace_) workspace_->device().set_caller_stream(stream);
+  if (workspace_) workspace_->set_stream(stream);
+}
+
+void Trainer::move(std::span<const gossip_tensor> tensors) {
+  require_open();
+  Model moved(tensors);
+  model_.require_same_layout(moved);
+  moved_ = std::move(moved);
 }
 
 void Trainer::require_open() const {
@@ -63,7 +70,21 @@ std::optional<Report> Trainer::overlapped_round() {
 
 // What the round has mixed stays pending, for the next pass over the tensors to apply.
 std::optional<Report> Trainer::collect() {
-  if (!background_.valid()) return std::nullopt;
+  std::optional<Report> report = background_.valid() ? await_background() : std::nullopt;
+  if (moved_) {
+    const bool changes_device = moved_->gpu != model_.gpu;
+    model_ = *std::exchange(moved_, std::nullopt);
+    try {
+      workspace_->follow_model(changes_device);
+    } catch (...) {
+      leave();
+      throw;
+    }
+  }
+  return report;
+}
+
+std::optional<Report> Trainer::await_background() {
   Vigil vigil(settings_, "a round", Clock::time_point::max());
   if (background_.wait_for(0ms) != std::future_status::ready) {
     daemon_->session().wish(Session::Wish::hurry);

@@ -23,10 +23,13 @@ class Trainer {
   /// A forked child has our objects, but not our threads or our shared memory.
   [[nodiscard]] bool is_forked_copy() const { return process_ != getpid(); }
   void set_stream(void* stream);
+  void set_steps(std::uint64_t steps) { position_.steps = steps; }
+  void move(std::span<const gossip_tensor> tensors);
 
   std::optional<Report> step();
   Report average();
   Report meet(Phase phase, double timeout_seconds);
+  void resume(std::uint64_t steps);
 
  private:
   /// How a round ended, if there was one, and the distance that it measured.
@@ -40,10 +43,12 @@ class Trainer {
   bool fit_for_round();
   std::optional<Report> overlapped_round();
   std::optional<Report> collect();
+  std::optional<Report> await_background();
   Report report_on(const Result& result);
 
   // meetings.cpp: the calls that may wait for as long as others work.
   void start();
+  void leave();
   [[nodiscard]] bool needs_healing() const { return left_behind_ || workspace_->sick(); }
   void heal();
   void await_daemon(Vigil& vigil);
@@ -53,6 +58,7 @@ class Trainer {
   pid_t process_ = getpid();
   Settings settings_;
   Model model_;
+  std::optional<Model> moved_;  ///< Until no round is using the tables of `model_`.
   Position position_{settings_.options.steps};
   Absences absences_{settings_};
   // Both are empty once we have left.
@@ -65,7 +71,8 @@ class Trainer {
   std::uint64_t latest_round_ = 0;
   bool left_behind_ = false;
   bool started_ = false;
-  Clock::time_point next_lament_;  ///< About a model that cannot be healed.
+  std::optional<std::uint64_t> steps_on_joining_;  ///< If the group was training already.
+  Clock::time_point next_lament_;                  ///< About a model that cannot be healed.
 };
 
 }  // namespace gossip::client

@@ -1,6 +1,9 @@
 #include "peer/client/workspace.hpp"
 
+#include <fmt/format.h>
+
 #include <cstring>
+#include <gossip/gossip.hpp>
 #include <numeric>
 
 #include "gpu/formats.hpp"
@@ -8,29 +11,72 @@
 
 namespace gossip::client {
 
-// Guests can make the group larger than its file says.
 Workspace::Workspace(const Settings& settings, const Model& model, Position& position)
     : position(position),
+      settings_(settings),
+      model_(model),
       layout_(model.layout),
       map_(model.map),
-      device_(model.gpu ? gpu::open_cuda(*model.gpu) : gpu::open_cpu()),
+      device_(open_device(model.gpu)),
       own_(Segment::create(segment_bytes(map_.bytes), map_.bytes), map_),
       outbox_(own_.segment.bytes().first(map_.bytes)),
-      mixer_(*device_, model.averaged, map_.shards, outbox_,
-             max_degree(settings.config.topology, max_peers)),
       extra_state_(settings) {
+  open_mixer();
+}
+
+// Guests can make the group larger than its file says.
+void Workspace::open_mixer() {
+  mixer_ = std::make_unique<gpu::Mixer>(*device_, model_.averaged, map_.shards, outbox_,
+                                        max_degree(settings_.config.topology, max_peers));
   own_.pin = device_->pin(own_.segment.bytes());
 }
 
+void Workspace::set_stream(void* stream) {
+  stream_ = stream;
+  device_->set_caller_stream(stream);
+}
+
+void Workspace::follow_model(bool changes_device) {
+  if (!changes_device) {
+    mixer_->retarget(model_.averaged);
+    return;
+  }
+  mixer_.reset();
+  own_.pin.reset();
+  for (auto& [rank, theirs] : borrowed_) theirs.pin.reset();
+  device_ = open_device(model_.gpu);
+  set_stream(stream_);
+  open_mixer();
+  for (auto& [rank, theirs] : borrowed_) pin_borrowed(theirs);
+}
+
+// Frozen tensors that cost little go along in any case: a script may change them, as in an EMA.
+std::pair<Parcel, Descriptor> Workspace::pack_parcel() const {
+  const Frozen tensors = frozen();
+  const bool wanted = flags().frozen_wanted.exchange(false);
+  Parcel parcel{.position = position,
+                .has_frozen = tensors.bytes() > 0 && (wanted || tensors.bytes() <= 2 * map_.bytes)};
+  // Another peer's wish to join must never end our own training.
+  try {
+    Descriptor file = extra_state_.save();
+    if (parcel.has_frozen) tensors.append_to(file);
+    parcel.bytes = Segment::seal(file);
+    return {parcel, std::move(file)};
+  } catch (const std::runtime_error& error) {
+    settings_.warn(std::string("hands over nothing but its snapshot: ") + error.what());
+    return {parcel, Descriptor()};
+  }
+}
+
 void Workspace::take_snapshot() {
-  mixer_.begin(gpu::Mixer::Pace::blocking);
-  mixer_.publish(map_.all().count);
+  mixer_->begin(gpu::Mixer::Pace::blocking);
+  mixer_->publish(map_.all().count);
   snapshot_is_fresh_ = true;
 }
 
 void Workspace::accept_as_healthy() {
   take_snapshot();
-  tolerated_ = mixer_.non_finite();
+  tolerated_ = mixer_->non_finite();
   if (tolerated_ > 0) tolerated_tensors_ = non_finite_tensors();
 }
 
@@ -80,7 +126,7 @@ void Workspace::take(const Arrived& arrived) {
     return;
   }
   if (arrived.purpose == Purpose::round) {
-    mixer_.mix(arrived.shards, bytes, arrived.weight);
+    mixer_->mix(arrived.shards, bytes, arrived.weight);
     return;
   }
   for (std::uint32_t index = arrived.shards.first; index < arrived.shards.end(); ++index) {
@@ -119,17 +165,30 @@ void Workspace::take(const Convened& convened) {
 }
 
 void Workspace::take(const Copied& copied) {
-  mixer_.adopt();
-  extra_state_.load();
-  position.steps = copied.steps;
+  const Descriptor file = extra_state_.take_incoming();
+  if (copied.has_frozen && file) {
+    frozen().cut_from(file);
+  } else if (copied.position.frozen != position.frozen) {
+    throw Error(GOSSIP_MISMATCH,
+                fmt::format("rank {} has other frozen tensors, and could not hand them over",
+                            copied.donor));
+  }
+  mixer_->adopt();
+  extra_state_.load(file);
+  take_snapshot();  // Loading may have changed the tensors, and the call ends by adopting this.
+  position.steps = copied.position.steps;
+  position.frozen = copied.position.frozen;
   latest_donor_ = copied.donor;
 }
 
 void Workspace::borrow(Rank rank, Descriptor file) {
-  mixer_.release();
+  mixer_->release();
   borrowed_.erase(rank);
   if (!file) return;
-  PinnedSegment& theirs = borrowed_.try_emplace(rank, std::move(file), map_).first->second;
+  pin_borrowed(borrowed_.try_emplace(rank, std::move(file), map_).first->second);
+}
+
+void Workspace::pin_borrowed(PinnedSegment& theirs) {
   try {
     theirs.pin = device_->pin(theirs.segment.bytes().first(map_.bytes));
   } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch)
@@ -138,7 +197,7 @@ void Workspace::borrow(Rank rank, Descriptor file) {
 }
 
 void Workspace::return_borrowed() {
-  mixer_.release();
+  mixer_->release();
   borrowed_.clear();
 }
 

@@ -6,7 +6,7 @@
 #include "gpu/mixer.hpp"
 #include "gpu/shard_mean.hpp"
 #include "peer/client/extra_state.hpp"
-#include "peer/client/model.hpp"
+#include "peer/client/frozen.hpp"
 #include "peer/client/pulse.hpp"
 #include "peer/local/segment.hpp"
 #include "proto/local_messages.hpp"
@@ -19,18 +19,24 @@ class Workspace {
   Workspace(const Settings& settings, const Model& model, Position& position);
 
   gpu::Device& device() { return *device_; }
-  gpu::Mixer& mixer() { return mixer_; }
+  gpu::Mixer& mixer() { return *mixer_; }
+  [[nodiscard]] Frozen frozen() const { return {model_, stream_}; }
+  void set_stream(void* stream);
+  /// The model's tensors lie elsewhere now. A change of device loses any pending correction.
+  void follow_model(bool changes_device);
   [[nodiscard]] const Descriptor& shared_memory() const { return own_.segment.file(); }
 
   [[nodiscard]] Flags& flags() const { return flags_in(own_.segment.bytes()); }
   ExtraState& extra_state() { return extra_state_; }
+  /// What a peer that copies our model needs besides the snapshot.
+  [[nodiscard]] std::pair<Parcel, Descriptor> pack_parcel() const;
   [[nodiscard]] Rank latest_donor() const { return latest_donor_; }
 
   /// A whole one, now.
   void take_snapshot();
   /// Whether the latest snapshot has more non-finite values than the model began with, in a mask
   /// for instance.
-  [[nodiscard]] bool sick() const { return mixer_.non_finite() > tolerated_; }
+  [[nodiscard]] bool sick() const { return mixer_->non_finite() > tolerated_; }
   [[nodiscard]] std::string first_sick_tensor() const;
   void accept_as_healthy();
 
@@ -61,14 +67,19 @@ class Workspace {
   void add_to_mean(std::uint32_t shard, const std::byte* copy);
 
   [[nodiscard]] std::set<std::size_t> non_finite_tensors() const;
+  void open_mixer();
+  void pin_borrowed(PinnedSegment& theirs);
 
+  const Settings& settings_;
+  const Model& model_;
   const Layout& layout_;
   const ShardMap& map_;
+  void* stream_ = nullptr;
   std::unique_ptr<gpu::Device> device_;
   PinnedSegment own_;
   std::span<std::byte> outbox_;
   std::map<Rank, PinnedSegment> borrowed_;
-  gpu::Mixer mixer_;  ///< After the memory that its queued copies use.
+  std::unique_ptr<gpu::Mixer> mixer_;  ///< After the memory that its queued copies use.
   Pulse pulse_{flags()};
   ExtraState extra_state_;
   Rank latest_donor_ = 0;

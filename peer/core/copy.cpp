@@ -64,7 +64,7 @@ std::optional<Handover> Copy::advance(const std::vector<Rank>& donors) {
     if (donors.empty()) return std::nullopt;
     donor_ = donors[(state_.self + tries_++) % donors.size()];
     enquiry_ = {Digest().add(state_.status.segment).add(++state_.exchanges_begun).value(),
-                state_.has_state};
+                state_.has_state, state_.position.frozen};
     state_.send(*donor_, enquiry_);
   }
   const Rank donor = *donor_;
@@ -72,7 +72,7 @@ std::optional<Handover> Copy::advance(const std::vector<Rank>& donors) {
     exchange_->advance();
     if (!exchange_->legs().at(donor).complete()) break;
     if (exchange_->id().purpose == Purpose::model) {
-      state_.tell(Copied{donor, handover_.position.steps});
+      state_.tell(Copied{donor, handover_.position, handover_.has_frozen});
       abandon();
       return handover_;
     }

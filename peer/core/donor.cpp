@@ -13,29 +13,37 @@ void Donor::on_enquiry(Rank from, const Enquiry& enquiry) {
   if (recipients_.contains(from) && recipients_.at(from).enquiry.number != enquiry.number) {
     forget(from);
   }
-  const bool needs_parcel = enquiry.wants_state && state_.has_state;
-  const Recipient& recipient = recipients_.try_emplace(from, enquiry, needs_parcel).first->second;
-  if (recipient.needs_parcel && !parcel_) {
-    state_.effects.emplace_back(WantParcel());
-  } else {
+  const bool needs_frozen = enquiry.frozen != state_.position.frozen;
+  const bool needs_parcel = needs_frozen || (enquiry.wants_state && state_.has_state);
+  const Recipient& recipient =
+      recipients_.try_emplace(from, enquiry, needs_parcel, needs_frozen).first->second;
+  if (!recipient.needs_parcel || parcel_suits(recipient)) {
     hand_over(from, recipient);
+  } else if (!parcel_) {
+    state_.effects.emplace_back(WantParcel{recipient.needs_frozen});
   }
+}
+
+// One whom it does not suit asks again, and gets the next.
+bool Donor::parcel_suits(const Recipient& recipient) const {
+  return recipient.needs_parcel && parcel_ && (parcel_->has_frozen || !recipient.needs_frozen);
 }
 
 void Donor::on_parcel(const Parcel& parcel) {
   if (parcel_) return;
-  Position position = state_.position;
-  position.steps = parcel.steps;
-  parcel_ = {parcel.bytes, position};
+  parcel_ = Parcel{parcel.bytes, state_.position, parcel.has_frozen};
+  parcel_->position.steps = parcel.position.steps;
+  parcel_->position.frozen = parcel.position.frozen;
   for (const auto& [rank, recipient] : recipients_) {
-    if (recipient.needs_parcel) hand_over(rank, recipient);
+    if (parcel_suits(recipient)) hand_over(rank, recipient);
   }
 }
 
 void Donor::hand_over(Rank to, const Recipient& recipient) {
-  const Saved saved = recipient.needs_parcel && parcel_ ? *parcel_ : Saved{0, state_.position};
-  state_.send(to,
-              Handover{recipient.enquiry.number, saved.position, state_.next_round, saved.bytes});
+  Parcel given = parcel_ && parcel_suits(recipient) ? *parcel_ : Parcel{0, state_.position};
+  if (!given.has_frozen) given.position.frozen = recipient.enquiry.frozen;
+  state_.send(to, Handover{recipient.enquiry.number, given.position, state_.next_round, given.bytes,
+                           given.has_frozen});
 }
 
 void Donor::on_offer(Rank from, ExchangeId id) {
@@ -68,7 +76,7 @@ void Donor::advance() {
     if (!may_copy(rank) || (recipient.exchange && recipient.exchange->failed())) {
       served.push_back(rank);
     } else {
-      parcel_needed |= recipient.needs_parcel;
+      parcel_needed |= parcel_suits(recipient);
     }
   }
   for (const Rank rank : served) forget(rank);

@@ -26,20 +26,17 @@ class Donor {
   struct Recipient {
     Enquiry enquiry;
     bool needs_parcel = false;
+    bool needs_frozen = false;
     std::optional<Exchange> exchange;
   };
 
-  struct Saved {
-    std::size_t bytes = 0;
-    Position position;
-  };
-
   [[nodiscard]] bool may_copy(Rank peer) const;
+  [[nodiscard]] bool parcel_suits(const Recipient& recipient) const;
   void hand_over(Rank to, const Recipient& recipient);
 
   State& state_;
   std::map<Rank, Recipient> recipients_;
-  std::optional<Saved> parcel_;
+  std::optional<Parcel> parcel_;
 };
 
 }  // namespace gossip::core

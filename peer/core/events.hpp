@@ -68,7 +68,9 @@ struct Purge {
 };
 
 /// Ask the trainer for a parcel.
-struct WantParcel {};
+struct WantParcel {
+  bool with_frozen = false;
+};
 struct DropParcel {};
 
 /// Copy the payload of the event being handled into the trainer's shared memory.

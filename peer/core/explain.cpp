@@ -25,8 +25,9 @@ std::string explain(const State& state, const Roster& roster, const std::vector<
   std::vector<std::string> parts;
   for (const Rank rank : std::span(ranks).first(std::min(ranks.size(), detailed))) {
     const std::string objection = roster.objection_to(rank);
+    const std::string address = state.address_of(rank);
     parts.push_back(
-        fmt::format("rank {} at {} ({})", rank, state.config.peers[rank].text(),
+        fmt::format("rank {}{} ({})", rank, address.empty() ? "" : " at " + address,
                     objection.empty() ? state_of(state, state.members[rank]) : objection));
   }
   if (ranks.size() > detailed) parts.push_back(name_ranks(std::span(ranks).subspan(detailed)));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include "peer/core/state.hpp"
 
 // A status has only the digest of a peer's tensors. A starting peer whose digest differs from ours
@@ -21,7 +23,8 @@ inline void compare_layouts(State& state, Rank rank) {
 
 inline void take_layout(State& state, Rank from, const Tensors& tensors) {
   if (state.status.phase != Phase::start || tensors.layout == state.layout) return;
-  state.differences[from] = describe_difference(state.layout, state.self, tensors.layout, from);
+  state.differences[from] = describe_difference(state.layout, fmt::format("on rank {}", state.self),
+                                                tensors.layout, fmt::format("on rank {}", from));
 }
 
 }  // namespace gossip::core

@@ -58,7 +58,7 @@ std::vector<Rank> Meeting::still_to_start() const {
   const auto impatient = [&](Rank rank) { return state_.status_of(rank).impatient; };
   const bool settles = std::ranges::any_of(attendees(), impatient) && has_quorum();
   std::vector<Rank> ranks = state_.others([&](const Member& member) {
-    return attends(member) ? member.status.position.steps != state_.position.steps
+    return attends(member) ? !member.status.position.starts_like(state_.position)
                            : !settles && member.status.phase != Phase::retired;
   });
   std::erase_if(ranks,

@@ -41,7 +41,7 @@ struct Member {
 
   Counted counted;
   Time lags_until{};  ///< It missed a round. We go on without it until then, or until it comes.
-  Time reminded_at = -never;  ///< When we last told it so.
+  Time reminded_at = -never;                    ///< When we last told it so.
   std::optional<std::uint64_t> promised_round;  ///< Except in this one, where we told it to come.
   std::uint32_t resume_at = 0;                  ///< The shard at which our last swap was cut short.
   bool fast_link = false;                       ///< Whole shards cross it well within `patience`.

@@ -106,7 +106,8 @@ void Prober::on_message(const Envelope& envelope) {
   Member& member = state_.members[envelope.from];
   const auto* gossip = std::get_if<Gossip>(&envelope.message);
   // It could not answer what we asked before it had this connection.
-  if (gossip != nullptr && gossip->occasion == Occasion::hello && probes_.erase(envelope.from) > 0) {
+  if (gossip != nullptr && gossip->occasion == Occasion::hello &&
+      probes_.erase(envelope.from) > 0) {
     member.needs_probe = true;
   }
   if (gossip == nullptr || gossip->occasion != Occasion::ack) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/phrases.hpp"
+#include "peer/core/addresses.hpp"
 #include "peer/core/guests.hpp"
 #include "peer/core/layouts.hpp"
 #include "peer/core/loans.hpp"
@@ -21,6 +22,7 @@ constexpr std::uint32_t last_call = 4;
 Roster::Roster(State& state) : state_(state), grapevine_(state) {
   for (const Rank rank : state_.others([](const Member&) { return true; })) {
     state_.members[rank].doubt_until = state_.now + benefit_of_doubt;
+    if (state_.config.peers[rank].empty()) continue;
     state_.effects.emplace_back(Dial{rank, state_.config.peers[rank]});
   }
 }
@@ -35,6 +37,8 @@ bool Roster::admits(const Envelope& envelope) {
   const std::string objection =
       envelope.job != state_.config.job
           ? fmt::format(R"(belongs to job "{:.128}", not "{}")", envelope.job, state_.config.job)
+      : state_.config.learns_addresses()
+          ? "belongs to another run, or has another topology, every or mode"
           : "has a topology file with other peers, topology, every or mode";
   if (objections_.emplace(envelope.from, objection).second) {
     state_.log(Severity::warning, fmt::format("refusing a daemon that calls itself rank {}: it {}",
@@ -60,7 +64,11 @@ bool Roster::on_gossip(Rank from, std::optional<Rank> via, const Gossip& gossip)
   Member& member = state_.members[from];
   if (gossip.occasion == Occasion::hello) {
     lend_to(state_, from);
-    if (!member.linked) state_.effects.emplace_back(Dial{from, state_.config.peers[from]});
+    if (member.linked) {
+      introduce_others(state_, from);
+    } else if (!state_.config.peers[from].empty()) {
+      state_.effects.emplace_back(Dial{from, state_.config.peers[from]});
+    }
   }
   if (gossip.occasion == Occasion::ping || gossip.occasion == Occasion::hello) {
     const Gossip ack = grapevine_.compose(Occasion::ack, from, gossip.rumours.size() > 2);
@@ -72,7 +80,8 @@ bool Roster::on_gossip(Rank from, std::optional<Rank> via, const Gossip& gossip)
 }
 
 bool Roster::seat(const Rumour& rumour, bool first_hand) {
-  return rumour.rank < state_.listed || seat_guest(state_, rumour, first_hand);
+  if (rumour.rank >= state_.listed) return seat_guest(state_, rumour, first_hand);
+  return !state_.config.learns_addresses() || learn_address(state_, rumour, first_hand);
 }
 
 void Roster::merge(const Rumour& rumour, bool first_hand) {
@@ -133,6 +142,7 @@ void Roster::on_link(Rank rank, bool up) {
   if (std::exchange(member.linked, up) == up) return;
   if (up) {
     welcome_back(state_, rank);
+    introduce_others(state_, rank);
     lend_to(state_, rank);
     state_.effects.emplace_back(Send{rank, {}, grapevine_.compose(Occasion::hello, rank, false)});
     compare_layouts(state_, rank);

@@ -10,7 +10,7 @@ std::optional<Phase> Start::advance() {
   if (const auto donors = best_donors(state_); !donors.empty()) {
     return copy_from(donors, true);
   }
-  if (const auto donors = newer_starters(); !donors.empty()) return copy_from(donors, false);
+  if (const auto donors = better_starters(); !donors.empty()) return copy_from(donors, false);
   copy_.abandon();
 
   const std::vector<Rank> done = state_.others([](const Member& member) {
@@ -29,14 +29,16 @@ std::optional<Phase> Start::advance() {
   return strangers.empty() ? meeting_.advance() : judge_strangers(strangers);
 }
 
-std::vector<Rank> Start::newer_starters() const {
-  const auto steps_of = [&](const Member& member) {
-    return state_.phase_of(member) == Phase::start ? member.status.position.steps : 0;
-  };
-  std::uint64_t newest = 0;
-  for (const Member& member : state_.members) newest = std::max(newest, steps_of(member));
-  if (newest <= state_.position.steps) return {};
-  return state_.others([&](const Member& member) { return steps_of(member) == newest; });
+// The group starts from the model of the lowest rank among those with the most steps.
+std::vector<Rank> Start::better_starters() const {
+  const auto starts = [&](const Member& member) { return state_.phase_of(member) == Phase::start; };
+  const Rank source = std::ranges::max(
+      state_.us_and(starts), {}, [&](Rank rank) { return state_.status_of(rank).position.steps; });
+  const Position& wanted = state_.status_of(source).position;
+  if (wanted.starts_like(state_.position)) return {};
+  return state_.others([&](const Member& member) {
+    return starts(member) && wanted.starts_like(member.status.position);
+  });
 }
 
 std::optional<Phase> Start::copy_from(const std::vector<Rank>& donors, bool they_train) {

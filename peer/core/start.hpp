@@ -24,7 +24,7 @@ class Start final : public Call {
   bool hurry() override;
 
  private:
-  [[nodiscard]] std::vector<Rank> newer_starters() const;
+  [[nodiscard]] std::vector<Rank> better_starters() const;
   std::optional<Phase> copy_from(const std::vector<Rank>& donors, bool they_train);
   std::optional<Phase> judge_strangers(const std::vector<Rank>& strangers);
   std::optional<Phase> fail(Failure failure, std::string reason);

@@ -28,7 +28,7 @@ void State::warn(std::string text) {
 
 Rumour State::rumour_about(Rank rank) const {
   return {rank, status_of(rank), members[rank].suspected(),
-          rank < listed ? std::string() : config.peers[rank].text()};
+          rank < listed && !config.learns_addresses() ? "" : address_of(rank)};
 }
 
 void State::announce() {

@@ -80,6 +80,10 @@ struct State {
   [[nodiscard]] bool exists(Rank rank) const {
     return rank < listed || (rank < members.size() && !config.peers[rank].empty());
   }
+  /// Empty if we do not know it.
+  [[nodiscard]] std::string address_of(Rank rank) const {
+    return config.peers[rank].empty() ? "" : config.peers[rank].text();
+  }
   [[nodiscard]] const Status& status_of(Rank rank) const {
     return rank == self ? status : members[rank].status;
   }

@@ -5,7 +5,6 @@
 
 #include <cstring>
 #include <random>
-#include <thread>
 
 #include "base/overloaded.hpp"
 #include "peer/core/core.hpp"
@@ -35,14 +34,16 @@ std::uint64_t first_incarnation() {
 /// effects.
 class Daemon {
  public:
-  Daemon(const Config& file, const Address& own, const core::Identity& identity)
+  Daemon(const Config& file, const Address& own, const core::Identity& identity,
+         Descriptor claimed_door)
       : file_(file),
         own_(own),
         sender_{file.job, identity.config.fingerprint(), identity.rank},
         core_(identity, now()),
-        lobby_(own, {.trainer_came = std::bind_front(&Daemon::on_trainer_came, this),
-                     .trainer_left = std::bind_front(&Daemon::on_trainer_left, this),
-                     .command = std::bind_front(&Daemon::on_command, this)}),
+        lobby_(std::move(claimed_door),
+               {.trainer_came = std::bind_front(&Daemon::on_trainer_came, this),
+                .trainer_left = std::bind_front(&Daemon::on_trainer_left, this),
+                .command = std::bind_front(&Daemon::on_command, this)}),
         network_(file, own,
                  {.message = std::bind_front(&Daemon::on_message, this),
                   .link = [this](Rank peer, bool up) { handle(core::LinkChanged{peer, up}); }}) {}
@@ -60,6 +61,7 @@ class Daemon {
       poll.wake_by(Clock::time_point(core_.deadline()));
       poll.wait();
     }
+    network_.say_goodbye();
     const core::Counters& counted = core_.state().counters;
     spdlog::info("stopping. Swaps: {} completed, {} missed, {} cut short. Messages dropped: {}",
                  counted.swaps_completed, counted.swaps_missed, counted.swaps_cut_short,
@@ -70,8 +72,9 @@ class Daemon {
   void on_trainer_came(const Attach& attach, Descriptor file) {
     if (attach.fingerprint != file_.fingerprint()) {
       throw std::runtime_error(fmt::format(
-          R"(the daemon at {} (job "{}") was started with another topology file than the trainer)",
-          own_.text(), file_.job));
+          R"(the daemon at {} (job "{}") was started {} than the trainer)", own_.text(), file_.job,
+          file_.learns_addresses() ? "for another run or with other settings"
+                                   : "with another topology file"));
     }
     const ShardMap map(attach.layout);
     if (map.shards.empty()) throw std::runtime_error("the trainer has nothing to average");
@@ -79,7 +82,7 @@ class Daemon {
     segment_name_ = random_name();
     spdlog::info("a trainer has attached, with {} tensors of {} bytes", attach.layout.size(),
                  map.bytes);
-    const bool has_key = file_.security == Security::curve;
+    const bool has_key = uses_key_file(file_);
     lobby_.tell(Attached{sender_.from, core_.state().config.world_size(),
                          has_key ? absolute(key_file_of(file_.job)).string() : ""});
     handle(core::TrainerCame{attach, segment_name_});
@@ -131,7 +134,11 @@ class Daemon {
         },
         [&](core::Dial& dial) { network_.dial(dial.rank, dial.address); },
         [&](core::Purge& purge) { network_.purge_bulk(purge.rank); },
-        [&](core::WantParcel&) { flags_in(segment_->bytes()).state_wanted = true; },
+        [&](core::WantParcel& want) {
+          Flags& flags = flags_in(segment_->bytes());
+          if (want.with_frozen) flags.frozen_wanted = true;
+          flags.state_wanted = true;
+        },
         [&](core::DropParcel&) { parcel_.reset(); },
         [&](core::Store& store) {
           std::memcpy(&segment_->bytes()[store.offset], payload->data(), payload->size());
@@ -202,16 +209,19 @@ void run(const Config& file, Rank place, std::optional<pid_t> owner) {
   mallopt(M_TRIM_THRESHOLD, inbox_slots * max_shard_bytes);
   Stop stop(owner);
   const Address& own = file.peers[place];
-  if (owner) {
-    // A launcher or a service manager that restarts the daemon itself goes first.
-    std::this_thread::sleep_for(std::chrono::milliseconds(500));
-    if (door::connect(own)) return;
+  // A launcher or a service manager that starts the daemon itself goes first.
+  if (owner && !file.learns_addresses()) stop.wait(std::chrono::milliseconds(500));
+  Descriptor claimed_door = door::claim(own);
+  if (stop.requested() || (owner && !claimed_door)) return;
+  if (!claimed_door) {
+    throw std::runtime_error(
+        fmt::format("a gossipd for {} is running on this host already", own.text()));
   }
   std::optional<core::Identity> identity =
       file.join ? apply(file, *file.join, own, stop) : core::Identity{file, place};
   if (!identity) return;
   identity->incarnation = first_incarnation();
-  Daemon daemon(file, own, *identity);
+  Daemon daemon(file, own, *identity, std::move(claimed_door));
   spdlog::info(R"(rank {} of {} in job "{}", listening on {})", identity->rank,
                identity->config.peers.size() + identity->guests.size(), file.job, own.text());
   daemon.serve_until(stop);

@@ -69,10 +69,14 @@ void Dealer::send(std::string_view header, zmq::message_t payload) {
   }
 }
 
+void Dealer::linger() {
+  if (update() == State::up) dealer_.set(zmq::sockopt::linger, 100);
+}
+
 // ZeroMQ has no option for this. If it has just closed the descriptor, and given the number to
 // another connection, all that follows is that this one too will end abruptly.
 void Dealer::discard_unsent() {
-  const linger abruptly{.l_onoff = 1, .l_linger = 0};
+  const ::linger abruptly{.l_onoff = 1, .l_linger = 0};
   if (update() != State::up) return;
   setsockopt(connection_, SOL_SOCKET, SO_LINGER, &abruptly, sizeof abruptly);
 }

@@ -30,6 +30,8 @@ class Dealer {
 
   /// Makes the end of this connection throw away even what the kernel has yet to send.
   void discard_unsent();
+  /// Makes it wait briefly for what is queued instead.
+  void linger();
 
  private:
   zmq::socket_t dealer_;

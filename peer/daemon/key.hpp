@@ -3,6 +3,8 @@
 #include <filesystem>
 #include <string>
 
+#include "topology/config.hpp"
+
 namespace gossip::daemon {
 
 /// The job's secret: one CURVE key pair that all its peers share, in Z85.
@@ -16,6 +18,12 @@ struct Key {
   /// folder. Makes it first if there is none, safely even if every rank does so at once.
   static Key for_job(const std::string& job);
 };
+
+/// A trainer that runs alone has nobody to share a secret with, and leaves no file behind.
+inline bool uses_key_file(const Config& config) {
+  return config.security == Security::curve &&
+         !(config.learns_addresses() && config.world_size() == 1);
+}
 
 std::filesystem::path key_file_of(const std::string& job);
 

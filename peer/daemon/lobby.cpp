@@ -16,8 +16,8 @@ bool has_hung_up(int socket) {
 
 }  // namespace
 
-Lobby::Lobby(const Address& own, Handlers handlers)
-    : handlers_(std::move(handlers)), listener_(door::listen(own)) {}
+Lobby::Lobby(Descriptor claimed_door, Handlers handlers)
+    : handlers_(std::move(handlers)), listener_(door::open(std::move(claimed_door))) {}
 
 void Lobby::watch(PollSet& poll) {
   visitors_.remove_if([](const Visitor& visitor) { return visitor.gone; });

@@ -5,7 +5,6 @@
 #include "peer/daemon/poll_set.hpp"
 #include "peer/local/channel.hpp"
 #include "proto/local_messages.hpp"
-#include "topology/address.hpp"
 
 namespace gossip::daemon {
 
@@ -20,7 +19,7 @@ class Lobby {
     std::function<void(const Command& command, Descriptor file)> command;
   };
 
-  Lobby(const Address& own, Handlers handlers);
+  Lobby(Descriptor claimed_door, Handlers handlers);
 
   /// Also writes out what `tell` has queued.
   void watch(PollSet& poll);

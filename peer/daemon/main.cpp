@@ -8,6 +8,7 @@
 #include "peer/daemon/launch/launch.hpp"
 #include "peer/daemon/show_topology.hpp"
 #include "peer/daemon/simulate.hpp"
+#include "topology/placement.hpp"
 
 namespace gossip::daemon {
 namespace {
@@ -51,6 +52,49 @@ CLI::App& add_simulate_command(CLI::App& app, SimulateOptions& options) {
   return command;
 }
 
+struct RunOptions {
+  Placement placement;
+  Rendezvous rendezvous;
+  std::optional<pid_t> owner;
+};
+
+CLI::App& add_run_command(CLI::App& app, RunOptions& options) {
+  CLI::App& command = *app.add_subcommand("run", "Run the daemon of one rank, in the foreground");
+  Placement& placement = options.placement;
+  command.add_option("file", placement.file, "The topology file");
+  command.add_option("--rank", placement.rank, "This peer's position in the file's peers, from 0")
+      ->required();
+  command.add_option("--group-size", placement.group_size,
+                     "With DDP or FSDP inside groups of N workers; --rank is then the group's");
+  command.add_option("--group-rank", placement.group_rank, "This worker's rank inside its group");
+
+  // The rest is hidden, and for libgossip alone.
+  command.option_defaults()->group("");
+  Rendezvous& rendezvous = options.rendezvous;
+  const auto add_address = [&](const char* name, Address& address) {
+    command.add_option_function<std::string>(
+        name, [&](const std::string& text) { address = Address::parse(text); });
+  };
+  command.add_option("--for-trainer", options.owner);
+  command.add_option("--run", rendezvous.run);
+  command.add_option("--world-size", rendezvous.world_size);
+  command.add_option("--on-one-host", rendezvous.on_one_host);
+  add_address("--first", rendezvous.first);
+  add_address("--own", rendezvous.own);
+  command.option_defaults()->group("Options");
+  return command;
+}
+
+int run_daemon(RunOptions& options) try {
+  if (!options.rendezvous.run.empty()) options.placement.rendezvous = options.rendezvous;
+  run(options.placement.load(), static_cast<Rank>(options.placement.rank), options.owner);
+  return 0;
+} catch (const std::exception& error) {
+  if (!options.owner) throw;
+  std::puts(error.what());  // Our trainer makes an error of its own out of it.
+  return 1;
+}
+
 int run_command_line(int argc, char** argv) {
   CLI::App app("Decentralized parameter averaging.", "gossipd");
   app.set_version_flag("--version", "gossipd " GOSSIP_VERSION);
@@ -75,20 +119,13 @@ int run_command_line(int argc, char** argv) {
   launching.add_option("command", options.command, "The trainer, after --")->required();
   launching.positionals_at_end();
 
-  std::string file;
-  std::optional<std::int64_t> rank;
+  RunOptions daemon;
+  CLI::App& running = add_run_command(app, daemon);
   std::string log_level = "info";
-  CLI::App& running = *app.add_subcommand("run", "Run the daemon of one rank, in the foreground");
-  running.add_option("file", file, "The topology file")->required();
-  running.add_option("--rank", rank, "This peer's position in the file's peers, from 0")
-      ->required();
-  std::optional<pid_t> owner;
-  running
-      .add_option("--stand-in-for", owner,
-                  "Serve this trainer until it ends, unless another daemon turns up first")
-      ->type_name("PID");
   add_log_level(running, log_level);
 
+  std::string file;
+  std::optional<std::int64_t> rank;
   CLI::App& showing = *app.add_subcommand("topology", "Check a topology file and show its graph");
   showing.add_option("file", file, "The topology file")->required();
   showing.add_option("--rank", rank, "Show only this rank's neighbours");
@@ -104,11 +141,10 @@ int run_command_line(int argc, char** argv) {
   allow_many_files();
   if (launching) return launch(options);
   if (simulating) return simulate(trial);
+  if (running) return run_daemon(daemon);
 
   const Config config = load_config(file);
-  const auto checked_rank = rank ? std::optional(config.checked_rank(*rank)) : std::nullopt;
-  if (running && checked_rank) run(config, *checked_rank, owner);
-  if (showing) show_topology(config, checked_rank);
+  show_topology(config, rank ? std::optional(config.checked_rank(*rank)) : std::nullopt);
   return 0;
 }
 

@@ -20,7 +20,8 @@ zmq::context_t make_context() {
 }
 
 /// A name may resolve to an address that is not on any of our interfaces, or only on loopback.
-std::string interface_for(const Address& own) {
+std::string interface_for(const Address& own, bool everywhere) {
+  if (everywhere) return fmt::format("*:{}", own.port);
   if (own.is_numeric()) return own.text();
   return fmt::format("{}:{}", own.host == "localhost" ? "127.0.0.1" : "*", own.port);
 }
@@ -33,7 +34,9 @@ Network::Network(const Config& config, const Address& own, Handlers handlers)
       context_(make_context()),
       authenticator_(context_, zmq::socket_type::rep),
       router_(context_, zmq::socket_type::router) {
-  if (config.security == Security::curve) key_ = Key::for_job(config.job);
+  if (config.security == Security::curve) {
+    key_ = uses_key_file(config) ? Key::for_job(config.job) : Key::generate();
+  }
   authenticator_.bind("inproc://zeromq.zap.01");
   answer_authentication();
   listen(own);
@@ -53,10 +56,11 @@ void Network::listen(const Address& own) {
     router_.set(zmq::sockopt::curve_secretkey, key_->secret);
   }
   try {
-    router_.bind("tcp://" + interface_for(own));
+    router_.bind("tcp://" + interface_for(own, config_.listens_everywhere));
   } catch (const zmq::error_t& error) {
     throw std::runtime_error(
-        fmt::format("cannot listen on {}, this peer's address: {}", own.text(), error.what()));
+        fmt::format("cannot listen on {}, this peer's address: {}{}", own.text(), error.what(),
+                    config_.learns_addresses() ? "; set GOSSIP_PORT to a free port" : ""));
   }
 }
 
@@ -90,6 +94,7 @@ void Network::dial(Rank rank, const Address& address) {
 }
 
 void Network::send(Rank to, core::Lane lane, std::string_view header, zmq::message_t payload) {
+  if (!routes_.contains(to)) return;
   Route& route = routes_.at(to);
   if (!route.control || route.control->state() != Dealer::State::up) return;
   if (lane == core::Lane::bulk && !route.bulk) route.bulk.emplace(context_, route.address, key_);
@@ -97,7 +102,14 @@ void Network::send(Rank to, core::Lane lane, std::string_view header, zmq::messa
   if (dealer) dealer->send(header, std::move(payload));
 }
 
+void Network::say_goodbye() {
+  for (auto& [rank, route] : routes_) {
+    if (route.control) route.control->linger();
+  }
+}
+
 void Network::purge_bulk(Rank to) {
+  if (!routes_.contains(to)) return;
   std::optional<Dealer>& bulk = routes_.at(to).bulk;
   if (bulk) bulk->discard_unsent();
   bulk.reset();

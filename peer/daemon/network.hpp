@@ -24,6 +24,8 @@ class Network {
   void dial(Rank rank, const Address& address);
   void send(Rank to, core::Lane lane, std::string_view header, zmq::message_t payload = {});
   void purge_bulk(Rank to);
+  /// Gives our last messages a moment to leave, or a clean leave would look like a crash.
+  void say_goodbye();
 
  private:
   struct Route {

@@ -17,6 +17,13 @@ class Stop {
     if (owner_) poll.add(owner_.get(), [this] { requested_ = true; });
   }
 
+  void wait(Clock::duration at_most) {
+    PollSet poll;
+    watch(poll);
+    poll.wake_by(Clock::now() + at_most);
+    poll.wait();
+  }
+
   [[nodiscard]] bool requested() const { return requested_; }
 
  private:

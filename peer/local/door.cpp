@@ -38,16 +38,17 @@ Descriptor if_ours(Descriptor socket) {
 
 }  // namespace
 
-Descriptor listen(const Address& daemon) {
+Descriptor claim(const Address& daemon) {
   Descriptor socket = make_socket();
   const int bound = with_name(::bind, socket, daemon);
-  if (bound < 0 && errno == EADDRINUSE) {
-    throw std::runtime_error(
-        fmt::format("a gossipd for {} is running on this host already", daemon.text()));
-  }
+  if (bound < 0 && errno == EADDRINUSE) return {};
   checked(bound, "name the local socket");
-  checked(::listen(socket.get(), SOMAXCONN), "listen on the local socket");
   return socket;
+}
+
+Descriptor open(Descriptor claimed) {
+  checked(listen(claimed.get(), SOMAXCONN), "listen on the local socket");
+  return claimed;
 }
 
 Descriptor accept(const Descriptor& listener) {

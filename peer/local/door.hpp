@@ -8,8 +8,9 @@
 
 namespace gossip::door {
 
-/// Throws if a daemon for this address runs here already.
-Descriptor listen(const Address& daemon);
+/// Empty if a daemon for this address runs here already. Nobody can connect before `open`.
+Descriptor claim(const Address& daemon);
+Descriptor open(Descriptor claimed);
 
 /// Empty if nobody is waiting, or only another user.
 Descriptor accept(const Descriptor& listener);

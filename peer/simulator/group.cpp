@@ -119,7 +119,7 @@ void Group::serve_parcel(Rank rank) {
   Node& node = nodes_[rank];
   if (!std::exchange(node.parcel_wanted, false)) return;
   node.parcel = node.trainer->extra_state.value_or(0);
-  command(rank, Parcel{parcel_bytes, node.trainer->position.steps});
+  command(rank, Parcel{parcel_bytes, node.trainer->position});
 }
 
 void Group::command(Rank rank, const Command& command) {

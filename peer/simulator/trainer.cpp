@@ -64,7 +64,7 @@ std::optional<Command> Trainer::take(const Notice& notice, const std::vector<dou
       },
       [&](const Copying&) { incoming_state_.reset(); },
       [&](const Copied& copied) {
-        if (next_round == 0) position.steps = copied.steps;
+        if (next_round == 0) position.steps = copied.position.steps;
         if (incoming_state_) extra_state = incoming_state_;
         adopt();
       },

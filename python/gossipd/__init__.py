@@ -2,11 +2,16 @@
 
 import importlib
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from gossipd._native import GossipError
+from gossipd._native import version as __version__
 from gossipd._peer import Peer, Report
 
-__all__ = ["GossipError", "Peer", "Report"]
+if TYPE_CHECKING:
+    from gossipd import torch as torch
+
+__all__ = ["GossipError", "Peer", "Report", "__version__"]
 
 
 def __getattr__(name: str) -> ModuleType:

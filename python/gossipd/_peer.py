@@ -2,15 +2,17 @@ import math
 import operator
 import os
 import weakref
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from gossipd import _native
+from gossipd._link import Link, NamedTensors
 from gossipd._state import ExtraState, StateFunction
 from gossipd._torch_tensors import TorchTensors
 
-_Result = TypeVar("_Result")
+_STATE_FORMAT = 1
+
 _PeerType = TypeVar("_PeerType", bound="Peer")
 
 
@@ -40,13 +42,16 @@ class Peer:
             shapes and types, in the same order. Integer and boolean tensors are never changed.
         statistics: The names of running averages, such as BatchNorm's variance, which a late
             correction could push out of range. Overlapped rounds leave them alone.
+        frozen: The names of tensors that no round sends. A peer that starts or joins with other
+            values than the group's gets those, once.
         steps: The steps that the tensors have behind them, if they come from a checkpoint. A group
             that starts takes the model with the most.
         save_state: Writes to a file what a joiner needs besides the tensors, such as the
             optimizer's state. It is called inside this peer's calls, when another asks.
         load_state: Reads that from a file, when this peer joins or is healed.
-        config: The topology file. The default is `$GOSSIP_CONFIG`.
-        rank: This peer's position in it. The default is `$GOSSIP_RANK`.
+        config: The topology file. The default is `$GOSSIP_CONFIG`. Under torchrun, srun or mpirun
+            none is needed, and one without `peers` gives only the settings.
+        rank: This peer's position in its `peers`. The default is `$GOSSIP_RANK`, or the launcher's.
         timeout: Seconds to wait for the daemon and the other peers. After that a majority of them
             goes on without the rest.
         stream: The handle of the CUDA stream on which the tensors are used. The default is
@@ -58,6 +63,7 @@ class Peer:
         tensors: Mapping[str, object],
         *,
         statistics: Collection[str] = (),
+        frozen: Collection[str] = (),
         steps: int = 0,
         save_state: StateFunction | None = None,
         load_state: StateFunction | None = None,
@@ -68,60 +74,79 @@ class Peer:
     ) -> None:
         if not isinstance(tensors, Mapping) or not all(isinstance(key, str) for key in tensors):
             raise TypeError('tensors must map names to tensors, as in {"w": w, "b": b}')
-        if unknown := set(statistics) - set(tensors):
-            raise ValueError(f"statistics names what is not among the tensors: {sorted(unknown)}")
-        if operator.index(steps) < 0:
-            raise ValueError(f"steps cannot be negative, as {steps} is")
+        if unknown := {*statistics, *frozen} - set(tensors):
+            raise ValueError(f"statistics or frozen names unknown tensors: {sorted(unknown)}")
         if (save_state is None) != (load_state is None):
             raise ValueError("give both save_state and load_state, or neither")
         self._state = ExtraState(save_state, load_state) if save_state and load_state else None
         self._stream = stream
-        self._torch_tensors = TorchTensors(tensors)
-        shared = {**tensors, **self._torch_tensors.detached()}
-        self._peer = _native.Peer(
-            [(name, tensor, name in statistics) for name, tensor in shared.items()],
-            None if config is None else os.fspath(config),
-            -1 if rank is None else rank,
-            _seconds(timeout),
-            self._current_stream(),
-            operator.index(steps),
+        self._roles = dict.fromkeys(statistics, _native.STATISTIC)
+        self._roles.update(dict.fromkeys(frozen, _native.FROZEN))
+        self._tensors = TorchTensors(tensors, frozen)
+        self._link = self._open(
+            self._named(self._tensors),
+            config=None if config is None else os.fspath(config),
+            rank=-1 if rank is None else rank,
+            timeout=_seconds(timeout),
+            stream=self._current_stream(),
+            steps=_checked_steps(steps),
             # The collector cannot see a cycle that runs through the native peer.
-            self._state and weakref.proxy(self._state),
+            state=self._state and weakref.proxy(self._state),
         )
-        self._torch_tensors.mark_written()
-        self.rank: int = self._peer.rank()
-        self.world_size: int = self._peer.world_size()
-        self.steps: int = self._peer.steps()
+        self._tensors.mark_written()
+        facts = self._link.facts()
+        self._every = facts.every
+        self.rank: int = facts.rank
+        self.world_size: int = facts.world_size
+        self.steps: int = facts.steps
         """The calls of `step`, counted from the steps of the model that this peer began with."""
         self.last_report: Report | None = None
         """The report that a call gave last."""
 
     def step(self) -> Report | None:
         """Call after each optimizer step. Returns a report if it applied a round's result."""
-        try:
-            native = self._run(self._peer.step) if self._peer.round_due() else self._peer.step()
-        finally:
-            self.steps = self._peer.steps() or self.steps  # A closed peer has none.
-        return None if native is None else self._keep(native)
+        self.steps += 1
+        if self.steps % self._every:
+            return None
+        fields = self._call("step", steps=self.steps - 1)
+        return None if fields is None else self._keep(fields)
 
     def average(self) -> Report:
         """Runs one blocking round, now."""
-        return self._keep(self._run(self._peer.average))
+        return self._keep(self._call("average", steps=self.steps))
 
     def consensus(self, timeout: float | None = None) -> Report:
         """Waits until all peers that train have called it, and gives them their exact mean."""
-        return self._keep(self._run(lambda: self._peer.consensus(_seconds(timeout))))
+        return self._keep(self._call("consensus", _seconds(timeout), steps=self.steps))
 
     def finish(self, timeout: float | None = None) -> Report:
         """Waits while others still train, gives all their exact mean, and leaves the group."""
-        report = self._keep(self._run(lambda: self._peer.finish(_seconds(timeout))))
+        report = self._keep(self._call("finish", _seconds(timeout), steps=self.steps))
         self.close()
         return report
 
     def close(self) -> None:
         """Leaves the group at once. The tensors stay as they are."""
-        self._peer.close()
-        self._torch_tensors = TorchTensors({})
+        self._link.close()
+        self._tensors = TorchTensors({}, ())
+        self._every = 1  # So that the next step is refused.
+
+    def state_dict(self) -> dict[str, int]:
+        """What a checkpoint needs of this peer. It is the same on all that took as many steps."""
+        return {"format": _STATE_FORMAT, "steps": self.steps}
+
+    def load_state_dict(self, state: Mapping[str, int]) -> None:
+        """Resumes from a checkpoint. Call it on all peers, once the tensors hold that checkpoint.
+
+        It waits for the others, as `consensus` does. A restarted peer whose group has trained on
+        waits for nobody, and gets the group's newer model, steps and extra state back.
+        """
+        if not isinstance(state, Mapping) or not {"format", "steps"} <= state.keys():
+            raise ValueError("this is not what Peer.state_dict returned")
+        if state["format"] != _STATE_FORMAT:
+            raise ValueError(f"this state has format {state['format']}, and needs a newer gossipd")
+        self._call("resume", _checked_steps(state["steps"]), steps=self.steps)
+        self.steps = self._link.facts().steps
 
     def __enter__(self: _PeerType) -> _PeerType:
         return self
@@ -129,23 +154,42 @@ class Peer:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _open(self, tensors: NamedTensors, **options: Any) -> Link:
+        return Link(tensors, **options)
+
+    def _current_tensors(self) -> Mapping[str, object]:
+        return self._tensors.given
+
+    def _named(self, tensors: TorchTensors) -> NamedTensors:
+        return [
+            (name, tensor, self._roles.get(name, _native.TRAINED))
+            for name, tensor in tensors.detached().items()
+        ]
+
     def _current_stream(self) -> int:
-        return self._torch_tensors.current_stream() if self._stream is None else self._stream
+        return self._tensors.current_stream() if self._stream is None else self._stream
 
-    def _run(self, call: Callable[[], _Result]) -> _Result:
-        self._torch_tensors.require_unmoved()
-        self._peer.set_stream(self._current_stream())
+    def _call(self, name: str, *arguments: object, steps: int) -> Any:
+        current = self._current_tensors()
+        if not self._tensors.are_still(current):
+            moved = TorchTensors(current, self._tensors.frozen)
+            self._link.move(self._named(moved))
+            self._tensors = moved
         try:
-            return call()
+            return self._link.call(name, arguments, steps, self._current_stream())
         finally:
-            self._torch_tensors.mark_written()
+            self._tensors.mark_written()
 
-    def _keep(self, native: _native.Report) -> Report:
-        distance = None if math.isnan(native.distance) else native.distance
-        self.last_report = Report(
-            native.round, native.mixed_with, native.missed, native.finishing, distance
-        )
+    def _keep(self, fields: tuple[int, list[int], list[int], list[int], float]) -> Report:
+        distance = None if math.isnan(fields[4]) else fields[4]
+        self.last_report = Report(*fields[:4], distance)
         return self.last_report
+
+
+def _checked_steps(steps: int) -> int:
+    if not 0 <= operator.index(steps) < 2**63:
+        raise ValueError(f"steps cannot be negative or that large, as {steps} is")
+    return operator.index(steps)
 
 
 def _seconds(timeout: float | None) -> float:

@@ -37,3 +37,12 @@ add_test(NAME example-mean COMMAND gossipd launch -n 5 -- $<TARGET_FILE:example_
 set_tests_properties(example-mean PROPERTIES
   PASS_REGULAR_EXPRESSION "(round 5: 2.0000.*)(finished with 2.0000.*)"
   FAIL_REGULAR_EXPRESSION "gossip|[1-9] missed")
+
+foreach(example least_squares least_squares_cuda)
+  if(TARGET example_${example})
+    add_test(NAME example-${example} COMMAND gossipd launch -n 2 -- $<TARGET_FILE:example_${example}>)
+    set_tests_properties(example-${example} PROPERTIES
+      PASS_REGULAR_EXPRESSION "slope (3.000|2.999).*offset -(2.000|1.999).*slope (3.000|2.999)"
+      SKIP_REGULAR_EXPRESSION "CUDA driver version is insufficient|no CUDA-capable device")
+  endif()
+endforeach()

@@ -41,7 +41,7 @@ TEST_CASE("every difference between layouts changes the digest and is named", "[
        R"(tensor "b" is not tied on rank 0 but tied to "a" on rank 7)"},
   }));
   CHECK(digest_of({a, b}) != digest_of(theirs));
-  CHECK(describe_difference({a, b}, 0, theirs, 7) == message);
+  CHECK(describe_difference({a, b}, "on rank 0", theirs, "on rank 7") == message);
 }
 
 }  // namespace

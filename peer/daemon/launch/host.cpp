@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <fnmatch.h>
-#include <netinet/in.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -12,17 +11,6 @@
 #include <sstream>
 
 namespace gossip::daemon {
-
-ReservedPort::ReservedPort()
-    : socket(checked(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "make a socket")) {
-  sockaddr_in name{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  socklen_t size = sizeof name;
-  const int yes = 1;
-  checked(bind(socket.get(), reinterpret_cast<sockaddr*>(&name), size), "find a free port");
-  checked(setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes), "share a port");
-  checked(getsockname(socket.get(), reinterpret_cast<sockaddr*>(&name), &size), "name a port");
-  address = {"127.0.0.1", ntohs(name.sin_port)};
-}
 
 TransientFile::TransientFile(const std::string& text)
     : file(checked(memfd_create("gossipd-launch", MFD_CLOEXEC), "make a file in memory")),

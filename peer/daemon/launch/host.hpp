@@ -3,20 +3,10 @@
 #include <vector>
 
 #include "peer/local/descriptor.hpp"
-#include "topology/address.hpp"
 
 // What a launch takes from this host.
 
 namespace gossip::daemon {
-
-/// A free loopback port. It stays bound without listening, so that the kernel gives it to nobody
-/// else, while a daemon can still listen on it.
-struct ReservedPort {
-  ReservedPort();
-
-  Descriptor socket;
-  Address address;
-};
 
 /// A private file that our children can open by its path, and that ends with this process.
 struct TransientFile {

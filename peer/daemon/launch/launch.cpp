@@ -9,6 +9,7 @@
 #include "peer/daemon/signals.hpp"
 #include "peer/local/channel.hpp"
 #include "peer/local/door.hpp"
+#include "peer/local/reserved_port.hpp"
 #include "proto/codec.hpp"
 
 namespace gossip::daemon {
@@ -19,9 +20,11 @@ using namespace std::chrono_literals;
 /// How long a process may take to end after it was asked to.
 constexpr auto grace = 10s;
 
+Address address_of(const ReservedPort& port) { return {"127.0.0.1", port.number()}; }
+
 std::vector<Address> addresses_of(const std::vector<ReservedPort>& ports) {
   std::vector<Address> addresses(ports.size());
-  std::ranges::transform(ports, addresses.begin(), &ReservedPort::address);
+  std::ranges::transform(ports, addresses.begin(), address_of);
   return addresses;
 }
 
@@ -69,7 +72,7 @@ class Launcher {
   void start_daemons() {
     for (Rank rank = 0; rank < options_.peers; ++rank) daemons_.push_back(start_daemon(rank));
     for (const ReservedPort& port : ports_) {
-      while (exit_code_ == 0 && !door::connect(port.address)) {
+      while (exit_code_ == 0 && !door::connect(address_of(port))) {
         poll_.wake_by(Clock::now() + 2ms);
         turn();
       }
@@ -156,7 +159,7 @@ class Launcher {
 
   /// Without this, the others would wait at start-up for a trainer that died before it attached.
   void retire(Rank rank) const {
-    Channel channel(door::connect(ports_[rank].address));
+    Channel channel(door::connect(address_of(ports_[rank])));
     channel.send(encode<Command>(Retire()));
     channel.flush();
   }

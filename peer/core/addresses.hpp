@@ -1,0 +1,20 @@
+#pragma once
+
+#include "peer/core/state.hpp"
+
+// Under a launcher, a peer begins with only its own address and rank 0's. Rank 0 tells each that
+// comes where the earlier ones are, and from then on an address travels with its peer's status.
+
+namespace gossip::core {
+
+/// Takes a peer in at this address, in place of any that had its rank.
+void seat(State& state, Rank rank, const Address& address);
+
+std::optional<Address> parse_address(const std::string& text);
+
+void introduce_others(State& state, Rank newcomer);
+
+/// Returns false for a daemon that another has replaced.
+bool learn_address(State& state, const Rumour& rumour, bool first_hand);
+
+}  // namespace gossip::core
