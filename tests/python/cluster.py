@@ -1,5 +1,6 @@
 """Real daemons on loopback, and trainers as real processes that run a test's function."""
 
+import contextlib
 import ctypes
 import json
 import logging
@@ -8,6 +9,7 @@ import os
 import signal
 import socket
 import subprocess
+import tempfile
 import time
 import traceback
 from dataclasses import dataclass
@@ -21,6 +23,7 @@ import numpy as np
 import gossipd
 
 GOSSIPD = str(files("gossipd") / "bin/gossipd")
+EXAMPLES = Path(__file__).parents[2] / "examples"
 
 # Trainers are forked from a server that has imported PyTorch once, and never touched CUDA.
 PROCESSES = multiprocessing.get_context("forkserver")
@@ -41,6 +44,7 @@ class Worker:
 
 def _trainer_main(config, namespace, worker, function, args, pipe):
     os.environ.update(GOSSIP_CONFIG=config, GOSSIP_RANK=str(worker.rank))
+    os.environ["XDG_CONFIG_HOME"] = os.path.dirname(config)
     try:
         if namespace is not None:
             assert ctypes.CDLL(None).setns(os.open(f"/run/netns/{namespace}", os.O_RDONLY), 0) == 0
@@ -143,6 +147,31 @@ class Cluster:
             port.close()
         statuses = [daemon.wait(timeout=10) for daemon in running]
         assert set(statuses) <= {0, -signal.SIGTERM}, "a daemon has crashed"
+
+
+def finished(*commands, seconds=200, **environment):
+    """Runs the commands side by side. Returns all their output, once all have succeeded."""
+    with contextlib.ExitStack() as stack:
+        log = stack.enter_context(tempfile.TemporaryFile("a+"))
+        processes = [stack.enter_context(running(each, log, **environment)) for each in commands]
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            for process in processes:
+                process.wait(seconds)
+        log.seek(0)
+        output = log.read()
+        assert all(process.returncode == 0 for process in processes), output
+        return output
+
+
+@contextlib.contextmanager
+def running(command, log=None, **environment):
+    environment = {**os.environ, "OMP_NUM_THREADS": "1", **environment}
+    process = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
+    try:
+        yield process
+    finally:
+        process.terminate()
+        process.wait()
 
 
 def join(worker, length=1_000_000, **options):

@@ -10,6 +10,12 @@ from hosts import Hosts
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.fixture(autouse=True)
+def _own_keys(tmp_path, monkeypatch):
+    monkeypatch.delenv("GOSSIP_KEY_FILE", raising=False)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+
+
 @pytest.fixture(params=["cpu", "cuda"])
 def device(request):
     if request.param == "cuda" and not torch.cuda.is_available():
@@ -34,9 +40,8 @@ def make_hosts():
 
 
 @pytest.fixture
-def make_cluster(tmp_path, monkeypatch):
+def make_cluster(tmp_path):
     """`make_cluster(size, **settings)`, where a setting is named without its table."""
-    monkeypatch.delenv("GOSSIP_KEY_FILE", raising=False)
     made = []
 
     def make(size, *, daemons=True, hosts=None, **settings):

@@ -41,6 +41,7 @@ class Hosts:
             self._on("switch", f"ip link add port{host} up master bridge0 {cable}")
             self._on(host, f"ip address add {self.address(host)}/24 dev eth0")
             self._on(host, "ip link set eth0 up")
+            self._on(host, "ip link set lo up")
             self._on(host, "nft add table ip faults")
             self._on(host, "nft add chain ip faults input { type filter hook input priority 0 ; }")
 

@@ -49,7 +49,9 @@ def wait_until_all_train(folder):
 
 @pytest.mark.parametrize(
     ("seed", "setting"),
-    list(enumerate(["averaging.mode=overlapped", "averaging.mode=blocking", "network.same_host=tcp"])),
+    list(
+        enumerate(["averaging.mode=overlapped", "averaging.mode=blocking", "network.same_host=tcp"])
+    ),
 )
 def test_a_job_ends_with_one_model_whatever_is_killed_or_frozen(tmp_path, seed, setting):
     chance = random.Random(seed)

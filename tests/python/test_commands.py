@@ -9,9 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from cluster import wait_until
+from cluster import EXAMPLES, wait_until
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
 COMMAND = [sys.executable, "-m", "gossipd"]
 
 

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import threading
 import time
 
@@ -314,16 +315,18 @@ def test_a_timeout_holds_with_a_frozen_daemon_and_a_stream_of_signals(make_clust
 
 
 def test_start_up_names_what_is_missing(make_cluster, monkeypatch):
-    def failure(**options):
+    def failure(timeout=1, **options):
         with pytest.raises(gossipd.GossipError) as error:
-            gossipd.Peer({"values": np.zeros(1)}, timeout=1, **options)
+            gossipd.Peer({"values": np.zeros(1)}, timeout=timeout, **options)
         return str(error.value)
 
     cluster = make_cluster(3, daemons=False)
     monkeypatch.delenv("GOSSIP_CONFIG", raising=False)
-    assert "gossipd launch" in failure()
+    assert "no topology file" in failure(rank=0)
+    assert "GOSSIP_RANK must say" in failure(config=cluster.config)
     assert "there is no rank 3" in failure(config=cluster.config, rank=3)
-    assert f"gossipd run {cluster.config} --rank 0" in failure(config=cluster.config, rank=0)
+    with socket.create_server(("127.0.0.1", cluster.ports[0])):
+        assert "Address already in use" in failure(config=cluster.config, rank=0, timeout=30)
 
     for rank in (0, 1):
         cluster.start_daemon(rank)

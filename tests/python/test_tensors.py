@@ -1,12 +1,16 @@
 """Tensors as people really have them."""
 
 import gc
+import re
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
 import gossipd
+from cluster import GOSSIPD, finished
 
 
 def differing_tensors(worker, device, difference):
@@ -175,3 +179,28 @@ BUFFER = np.zeros(10, np.float32)
 def test_what_cannot_be_averaged_in_place_is_refused(make_cluster, tensors, cause):
     with pytest.raises(gossipd.GossipError, match=cause):
         gossipd.Peer(tensors, config=make_cluster(1, daemons=False).config, rank=0, timeout=5)
+
+
+HUGE = """
+import os, numpy as np, gossipd
+assert os.statvfs("/dev/shm").f_blocks * os.statvfs("/dev/shm").f_frsize == 64 << 20
+values = np.zeros(2**31 + 2**20 + 3, np.float16)
+peer = gossipd.Peer({"values": values})
+# 1009 is a prime, so an offset that wraps at a power of two would show.
+rows, last = values[: len(values) // 1009 * 1009].reshape(-1, 1009), values[-3:]
+pattern = np.arange(1009, dtype=np.float16)
+rows[:], last[:] = 2 * peer.rank * pattern, 14 * peer.rank
+assert peer.average().mixed_with
+parts = np.array_split(rows[:-1].view(np.uint16), 1000)
+print("exact:", all((part == pattern.view(np.uint16)).all() for part in parts), last.tolist())
+"""
+
+
+def test_t5_a_tensor_over_4_gib_with_a_small_dev_shm(make_hosts):
+    available = re.search(r"MemAvailable: *(\d+)", Path("/proc/meminfo").read_text())[1]
+    if int(available) < 18 << 20:
+        pytest.skip("needs 18 GiB of memory")
+    shrink = ["sh", "-c", 'mount -t tmpfs -o size=64m tmpfs /dev/shm && exec "$@"', "-"]
+    launch = [GOSSIPD, "launch", "-n", "2", "--set", "averaging.patience=60s", "--"]
+    output = finished([*make_hosts(1).entrance(0), *shrink, *launch, sys.executable, "-c", HUGE])
+    assert output.count("exact: True [7.0, 7.0, 7.0]") == 2

@@ -147,23 +147,23 @@ def misuse(_worker):
         loss.backward()
 
     model.double()
-    with pytest.raises(gossipd.GossipError, match="has moved"):
+    with pytest.raises(gossipd.GossipError, match=r'"0\.weight" is float32.* but float64.* now'):
         peer.average()
     peer.close()
 
-    model, peer = attached()
-    model[1].running_mean = torch.zeros(2)
-    with pytest.raises(gossipd.GossipError, match=r'"1\.running_mean" has moved'):
-        peer.average()
-
-    peer.close()
+    model = nn.Linear(2, 2)
+    model.bias.requires_grad_(False)
+    with gossipd.torch.attach(model, torch.optim.SGD(model.parameters())) as peer:
+        model.requires_grad_(True)
+        with pytest.raises(gossipd.GossipError, match='"bias" was frozen'):
+            peer.average()
 
     model, peer = attached()
     model[0] = nn.Linear(2, 2)
     with pytest.raises(gossipd.GossipError, match=r'"0\.weight" came after'):
         peer.finish()
 
-    masters = [parameter.detach().clone() for parameter in model.parameters()]
+    masters = [nn.Parameter(parameter.clone()) for parameter in model.parameters()]
     with pytest.raises(gossipd.GossipError, match="not parameters of the model"):
         gossipd.torch.attach(model, torch.optim.SGD(masters))
     return True
