@@ -26,5 +26,13 @@ dependencies:
   - pytorch
   - pytest
   - pytest-timeout
+  - pyzmq
+  - safetensors
+  - transformers
+  - accelerate
+  - peft
+  - lightning
+  - auditwheel
+  - patchelf
   - openmpi
   - mpi4py

@@ -39,6 +39,7 @@ def running_slurm(hosts, folder):
     host = socket.gethostname().split(".")[0]
     config, key = folder / "slurm.conf", folder / "munge.key"
     config.write_text(CONFIG.format(host=host, address=hosts.address(0), folder=folder))
+    (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")  # Nothing here uses it.
     key.write_bytes(os.urandom(64))
     key.chmod(0o600)
     inside = [*hosts.entrance(0), "env", f"SLURM_CONF={config}"]

@@ -183,6 +183,14 @@ def test_a_round_in_flight_reaches_tensors_that_have_moved(make_cluster, device)
     assert make_cluster(2, every=1).run(replace_the_tensors, device) == [([0.5, 0.5], [1, 1])] * 2
 
 
+def test_weights_may_begin_at_any_byte():
+    model = nn.Linear(2, 1)
+    model.weight.data = torch.frombuffer(bytearray(9), dtype=torch.float32, offset=1).view(1, 2)
+    model.weight.data += 3
+    gossipd.torch.attach(model, torch.optim.SGD(model.parameters())).finish()
+    assert model.weight.tolist() == [[3, 3]]
+
+
 def train_in_low_precision(worker, style, device):
     torch.manual_seed(worker.rank)
     dtype = torch.bfloat16 if style == "pure bf16" else torch.float32

@@ -28,6 +28,7 @@ class Model:
         self._places = parameters | buffers
         self.statistics = list(buffers)
         tensors = self.tensors()
+        _align(tensors.values())
         self.trained = [name for name in parameters if tensors[name].requires_grad]
         self.frozen = [name for name in parameters if not tensors[name].requires_grad]
 
@@ -86,6 +87,15 @@ def local_part(tensor: Any) -> Any:
         return tensor
     with torch.no_grad():
         return tensor.to_local()
+
+
+def _align(tensors: Iterable[torch.Tensor]) -> None:
+    """Weights that are mapped from a safetensors file can begin at any byte."""
+    copies: dict[object, torch.Tensor] = {}  # So that tied ones stay tied.
+    for tensor in tensors:
+        if _is_plain(tensor) and not is_dtensor(tensor) and tensor.data_ptr() % tensor.itemsize:
+            place = (tensor.data_ptr(), tensor.shape, tensor.stride())
+            tensor.data = copies.setdefault(place, tensor.detach().clone())
 
 
 def _is_fully_sharded(module: torch.nn.Module) -> bool:
