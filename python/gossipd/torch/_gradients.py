@@ -38,26 +38,29 @@ class _Copies:
         """Returns False, and holds zeros, if the gradients are not finite."""
         gradients = [each.grad for each in self.parameters.values()]
         self.present.copy_(torch.tensor([each is not None for each in gradients]))
-        filled = [each for each in gradients if each is not None and each.numel()]
-        finite = bool(torch.nn.utils.get_total_norm(filled, math.inf).isfinite())
-        for copy, gradient in zip(self.gradients.values(), gradients, strict=True):
-            if gradient is None or not finite:
-                copy.zero_()
-            elif scale is None:
-                copy.copy_(gradient)
-            else:
-                torch.div(gradient, scale, out=copy)
+        copies = list(self.gradients.values())
+        pairs = [(to, each) for to, each in zip(copies, gradients, strict=True) if each is not None]
+        finite = _are_finite([each for _, each in pairs if each.numel()])
+        if not finite or len(pairs) < len(copies):
+            torch._foreach_zero_(copies)
+        if finite and pairs:
+            torch._foreach_copy_(*zip(*pairs, strict=True))
+        if scale is not None:
+            torch._foreach_div_(copies, scale)
         return finite
 
     def hand_back(self, scale: torch.Tensor | None) -> None:
-        for (name, parameter), share in zip(
-            self.parameters.items(), self.present.tolist(), strict=True
-        ):
+        if scale is not None:
+            torch._foreach_mul_(list(self.gradients.values()), scale)
+        pairs = []
+        for (name, each), share in zip(self.parameters.items(), self.present.tolist(), strict=True):
             # One that is None on all ranks stays so, or weight decay would begin to act on it.
-            if parameter.grad is None and share > 0:
-                parameter.grad = torch.empty_like(parameter)
-            if parameter.grad is not None:
-                torch.mul(self.gradients[name], 1 if scale is None else scale, out=parameter.grad)
+            if each.grad is None and share > 0:
+                each.grad = torch.empty_like(each)
+            if each.grad is not None:
+                pairs.append((each.grad, self.gradients[name]))
+        if pairs:
+            torch._foreach_copy_(*zip(*pairs, strict=True))
 
     def state_dict(self) -> dict[str, torch.Tensor]:
         return {name: each.detach() for name, each in self.parameters.items()}
@@ -66,6 +69,11 @@ class _Copies:
         for name, parameter in self.parameters.items():
             parameter.detach().copy_(state[name])
             self.gradients[name].zero_()  # The donor's snapshot may have landed here.
+
+
+def _are_finite(tensors: list[torch.Tensor]) -> bool:
+    # The first norm is the faster, but can overflow.
+    return any(torch.nn.utils.get_total_norm(tensors, kind).isfinite() for kind in (2, math.inf))
 
 
 class GradientPeer(AttachedPeer):
