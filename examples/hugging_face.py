@@ -22,6 +22,8 @@ class GossipCallback(transformers.TrainerCallback):
     peer: gossipd.torch.AttachedPeer
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
+        if args.load_best_model_at_end:
+            raise ValueError("only one worker has the best checkpoint; load it after training")
         self.peer = gossipd.torch.attach(
             parts["model"],
             parts["optimizer"],
@@ -31,9 +33,9 @@ class GossipCallback(transformers.TrainerCallback):
         state.global_step = self.peer.steps  # A restarted worker goes on where the others are.
 
     def on_step_end(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
-        if control.should_save:  # All take the mean, and the lowest rank that is alive saves it.
-            others = self.peer.consensus().mixed_with
-            control.should_save = all(self.peer.rank < other for other in others)
+        if control.should_save:  # All take the mean, and one saves it.
+            self.peer.consensus()
+            control.should_save = self.peer.leads
 
     def on_train_end(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
         self.peer.finish()
@@ -42,11 +44,12 @@ class GossipCallback(transformers.TrainerCallback):
 class OwnPart(torch.utils.data.IterableDataset[dict[str, torch.Tensor]]):
     """A worker's rank is known only once training has begun, which is when this is read."""
 
-    def __init__(self, rows: torch.Tensor, gossip: GossipCallback, batch_size: int) -> None:
-        self.rows, self.gossip, self.batch_size = rows, gossip, batch_size
+    def __init__(self, rows: torch.Tensor, gossip: GossipCallback, args: Any) -> None:
+        self.rows, self.gossip, self.args = rows, gossip, args
 
     def __iter__(self) -> Iterator[dict[str, torch.Tensor]]:
-        for batch in self.gossip.peer.batches(self.rows, self.batch_size, epochs=1000):
+        size, per_step = self.args.train_batch_size, self.args.gradient_accumulation_steps
+        for batch in self.gossip.peer.batches(self.rows, size, epochs=1000, per_step=per_step):
             yield from ({"input_ids": row, "labels": row} for row in self.rows[batch])
 
 
@@ -70,7 +73,7 @@ arguments = transformers.TrainingArguments(
     ignore_data_skip=True,  # `peer.batches` does that.
     disable_tqdm=True,
 )
-data = OwnPart(rows, gossip, options.batch_size)
+data = OwnPart(rows, gossip, arguments)
 trainer = transformers.Trainer(model, arguments, train_dataset=data, callbacks=[gossip])
 trainer.train(resume_from_checkpoint=get_last_checkpoint(str(options.output)))
 

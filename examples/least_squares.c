@@ -8,7 +8,8 @@
 
 static void check(gossip_status status) {
   if (status == GOSSIP_OK) return;
-  fprintf(stderr, "%s\n", gossip_last_error());
+  fputs(gossip_last_error(), stderr);
+  fputc('\n', stderr);
   exit(1);
 }
 

@@ -35,15 +35,15 @@ if args.checkpoint and args.checkpoint.exists():
         part.load_state_dict(saved[name])
 
 first_step = peer.steps
-batches = peer.batches(dataset, batch_size=32, epochs=args.epochs)
-for inputs, labels in DataLoader(dataset, batch_sampler=batches):
+loader = DataLoader(dataset, batch_sampler=peer.batches(dataset, 32, epochs=args.epochs))
+for step, (inputs, labels) in enumerate(loader, start=first_step + 1):
     optimizer.zero_grad()
     nn.functional.cross_entropy(model(inputs), labels).backward()
     optimizer.step()
-    if args.checkpoint and peer.steps % 100 == 0:
-        report = peer.consensus()
-        if peer.rank < min(report.mixed_with, default=peer.world_size):  # The lowest that is alive.
-            draft = args.checkpoint.with_suffix(".draft")
+    if args.checkpoint and step % 100 == 0:
+        peer.consensus()
+        if peer.leads:
+            draft = args.checkpoint.with_suffix(f".{peer.rank}")
             torch.save({name: part.state_dict() for name, part in parts.items()}, draft)
             draft.replace(args.checkpoint)
 

@@ -82,13 +82,15 @@ struct Taken {
   auto fields() { return std::tie(count); }
 };
 
-/// Opens a consensus, a finish or a healing. The trainer has taken a snapshot.
+/// Opens a consensus, a finish, a healing, or a new start from a checkpoint. The trainer has taken
+/// a snapshot.
 struct Meet {
   Phase phase = Phase::consensus;
   std::uint64_t steps = 0;
   bool sick = false;
+  std::uint64_t frozen = 0;
 
-  auto fields() { return std::tie(phase, steps, sick); }
+  auto fields() { return std::tie(phase, steps, sick, frozen); }
 };
 
 /// Ends the open round or meeting now.
@@ -198,7 +200,7 @@ struct Met {
   auto fields() { return std::tie(contributors, passengers, missing, consensuses, next_round); }
 };
 
-enum class Failure : std::uint8_t { refused, mismatch, alone, cancelled };
+enum class Failure : std::uint8_t { refused, mismatch, alone, late, cancelled };
 constexpr Failure last_of(Failure /*tag*/) { return Failure::cancelled; }
 
 struct Failed {

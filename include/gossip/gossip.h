@@ -113,8 +113,8 @@ GOSSIP_API gossip_status gossip_finish(gossip_peer* peer, double timeout_seconds
                                        const gossip_report** report);
 
 /* For a checkpoint of so many steps that was loaded into the tensors after gossip_open. All peers
- * call it, and it blocks as gossip_consensus does. A peer that has just joined a group which trains
- * already calls it alone, and gets the group's newer model and steps back. */
+ * call it, and it blocks until they have the one with the most steps. A peer that has just joined a
+ * group which trains already calls it alone, and gets the group's newer model and steps back. */
 GOSSIP_API gossip_status gossip_resume(gossip_peer* peer, uint64_t steps);
 
 /* Leaves at once, if the peer has not left, and frees it. Accepts NULL. */

@@ -24,25 +24,25 @@ void transfer(Call call, const Descriptor& file, std::span<std::byte> bytes) {
 
 std::size_t Frozen::bytes() const {
   std::size_t bytes = 0;
-  for (const Model::FrozenTensor& tensor : model_.frozen) bytes += tensor.map.bytes;
+  for (const Model::FrozenPiece& piece : model_.frozen) bytes += piece.map.bytes;
   return bytes;
 }
 
 void Frozen::for_each(const Action& action) const {
   std::map<std::optional<int>, std::unique_ptr<gpu::Device>> devices;
   std::size_t largest = 0;
-  for (const Model::FrozenTensor& tensor : model_.frozen) {
-    largest = std::max(largest, tensor.map.bytes);
+  for (const Model::FrozenPiece& piece : model_.frozen) {
+    largest = std::max(largest, piece.map.bytes);
   }
   if (largest == 0) return;
   const Segment staging(Segment::create(largest, largest), largest);
-  for (const Model::FrozenTensor& tensor : model_.frozen) {
-    std::unique_ptr<gpu::Device>& device = devices[tensor.gpu];
-    if (!device) device = open_device(tensor.gpu);
-    device->set_caller_stream(tensor.gpu == model_.gpu ? stream_ : nullptr);
-    const std::span host = staging.bytes().first(tensor.map.bytes);
+  for (const Model::FrozenPiece& piece : model_.frozen) {
+    std::unique_ptr<gpu::Device>& device = devices[piece.gpu];
+    if (!device) device = open_device(piece.gpu);
+    device->set_caller_stream(piece.gpu == model_.gpu ? stream_ : nullptr);
+    const std::span host = staging.bytes().first(piece.map.bytes);
     std::ranges::fill(host.last(tensor_alignment), std::byte());
-    gpu::Mixer mixer(*device, {tensor.view}, tensor.map.shards, host, 1);
+    gpu::Mixer mixer(*device, {piece.view}, piece.map.shards, host, 1);
     action(mixer, host);
   }
 }

@@ -9,7 +9,7 @@
 namespace gossip::client {
 
 /// The tensors that no round sends. They may be far larger than the rest, so they have no place in
-/// the snapshot, and pass through host memory one at a time on the rare occasions that need them.
+/// the snapshot, and pass through host memory piece by piece on the rare occasions that need them.
 class Frozen {
  public:
   Frozen(const Model& model, void* stream) : model_(model), stream_(stream) {}

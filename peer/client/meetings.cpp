@@ -28,8 +28,7 @@ void Trainer::start() {
   const std::string daemon = settings_.config.join
                                  ? "its daemon to get a rank from " + settings_.config.join->text()
                                  : "its daemon";
-  started_ = false;
-  position_ = {.steps = own_steps, .frozen = workspace_->frozen().digest()};
+  position_.frozen = workspace_->frozen().digest();
   const Met met = hold_meeting(vigil, [&] {
     workspace_->take_snapshot();
     while (!daemon_->connect(false)) {
@@ -38,7 +37,7 @@ void Trainer::start() {
     }
   });
   started_ = true;
-  steps_on_joining_ = met.contributors.empty() ? std::optional(position_.steps) : std::nullopt;
+  if (met.contributors.empty() || position_.steps > own_steps) steps_on_joining_ = position_.steps;
   workspace_->accept_as_healthy();
   if (!met.missing.empty()) settings_.warn("starts without " + name_ranks(met.missing));
   if (position_.steps < own_steps) {
@@ -51,21 +50,33 @@ void Trainer::start() {
 
 void Trainer::resume(std::uint64_t steps) {
   require_open();
+  Vigil vigil(settings_, "resuming", Clock::time_point::max());
   collect();
   workspace_->mixer().discard();
-  const bool has_just_joined = steps_on_joining_ == position_.steps;
+  // A loader may take one empty step, to have the optimizer make its state.
+  const bool group_is_ahead = steps_on_joining_ > 0 && position_.steps <= steps_on_joining_ + 1;
   position_.steps = steps;
-  if (!has_just_joined) {
-    meet(Phase::consensus, 0);
+  position_.frozen = workspace_->frozen().digest();
+  const auto open = [&](Phase phase) {
+    workspace_->take_snapshot();
+    await_daemon(vigil);
+    daemon_->session().open_meeting(phase, false);
+  };
+  if (!group_is_ahead) {
+    hold_meeting(vigil, [&] { open(Phase::start); });
     return;
   }
-  // The group has trained on since that checkpoint, which would pull it back.
-  settings_.restart_clock();
-  try {
-    start();
-  } catch (...) {
-    leave();
-    throw;
+  // The checkpoint would pull the group back. It is kept only if nobody is left to copy from.
+  while (true) {
+    open(Phase::healing);
+    const Outcome outcome = attend(vigil);
+    if (const auto* lost = std::get_if<DaemonLost>(&outcome)) daemon_->lose(lost->cause);
+    vigil.throw_if_interrupted();
+    const auto* failed = std::get_if<Failed>(&outcome);
+    if (failed != nullptr ? failed->failure != Failure::late
+                          : std::holds_alternative<Met>(outcome)) {
+      return;
+    }
   }
 }
 

@@ -86,6 +86,28 @@ std::string place_name(std::optional<int> gpu) {
   return gpu ? fmt::format("GPU {}", *gpu) : "the CPU";
 }
 
+/// Whole rows, so that a piece is a tensor too.
+void cut_into_pieces(gpu::TensorView view, std::optional<int> gpu,
+                     std::vector<Model::FrozenPiece>& pieces) {
+  constexpr std::size_t piece_bytes = std::size_t{32} << 20U;
+  if (view.axes.empty()) view.axes.emplace_back();
+  const std::uint64_t rows = view.axes.front().extent;
+  const auto size = static_cast<std::int64_t>(size_of(view.type));
+  std::uint64_t row_length = 1;
+  for (const gpu::Axis& axis : std::span(view.axes).subspan(1)) row_length *= axis.extent;
+  const std::uint64_t most =
+      std::max<std::uint64_t>(1, piece_bytes / size_of(view.type) / row_length);
+  for (std::uint64_t row = 0; row < rows; row += most) {
+    gpu::TensorView piece = view;
+    piece.data = static_cast<std::byte*>(view.data) +
+                 (static_cast<std::int64_t>(row) * view.axes.front().stride * size);
+    piece.axes.front().extent = std::min(most, rows - row);
+    const TensorSpec spec{.type = std::string(name_of(view.type)),
+                          .shape = {piece.axes.front().extent, row_length}};
+    pieces.push_back({piece, ShardMap({spec}), gpu});
+  }
+}
+
 }  // namespace
 
 Model::Model(std::span<const gossip_tensor> tensors) {
@@ -108,7 +130,7 @@ Model::Model(std::span<const gossip_tensor> tensors) {
     if (!type || std::ranges::count(thawed.shape, 0) > 0) continue;
     const gossip_tensor& named = tensors[index];
     if (layout[index].frozen) {
-      frozen.push_back({view_of(named, *type), ShardMap({thawed}), gpu_of(named)});
+      cut_into_pieces(view_of(named, *type), gpu_of(named), frozen);
       continue;
     }
     if (occupants.empty()) gpu = gpu_of(named);

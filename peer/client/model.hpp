@@ -12,7 +12,7 @@ namespace gossip::client {
 
 /// A trainer's tensors, checked and described.
 struct Model {
-  struct FrozenTensor {
+  struct FrozenPiece {
     gpu::TensorView view;
     ShardMap map;  ///< Of it alone.
     std::optional<int> gpu;
@@ -28,7 +28,7 @@ struct Model {
   ShardMap map;
   std::vector<gpu::TensorView> averaged;
   std::optional<int> gpu;  ///< Empty for host memory.
-  std::vector<FrozenTensor> frozen;
+  std::vector<FrozenPiece> frozen;
 };
 
 inline std::unique_ptr<gpu::Device> open_device(std::optional<int> gpu) {

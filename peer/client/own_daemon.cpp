@@ -2,10 +2,11 @@
 
 #include <dlfcn.h>
 #include <fmt/format.h>
-#include <poll.h>
 #include <sys/wait.h>
 
+#include <csignal>
 #include <gossip/gossip.hpp>
+#include <thread>
 
 #include "peer/local/segment.hpp"
 #include "peer/local/spawn.hpp"
@@ -31,18 +32,20 @@ std::string first_line_of(const Descriptor& file) {
 
 OwnDaemon::~OwnDaemon() {
   for (const int signal : {SIGTERM, SIGKILL}) {
-    if (!process_) return;
-    syscall(SYS_pidfd_send_signal, process_.get(), signal, nullptr, 0);
+    if (reap(0ms)) return;
+    kill(process_, signal);
     reap(1s);
   }
 }
 
+// By its number, since many clusters still run a kernel without pidfd.
 bool OwnDaemon::reap(std::chrono::milliseconds time) {
-  pollfd item{.fd = process_.get(), .events = POLLIN};
-  if (process_ && poll(&item, 1, static_cast<int>(time.count())) <= 0) return false;
-  siginfo_t ending{};
-  if (process_) waitid(P_PIDFD, static_cast<id_t>(process_.get()), &ending, WEXITED | WNOHANG);
-  process_ = {};
+  const Clock::time_point deadline = Clock::now() + time;
+  while (process_ != 0 && waitpid(process_, nullptr, WNOHANG) == 0) {
+    if (Clock::now() >= deadline) return false;
+    std::this_thread::sleep_for(1ms);
+  }
+  process_ = 0;
   return true;
 }
 
@@ -61,7 +64,7 @@ void OwnDaemon::start(const std::string& key_file) {
                   .output = last_words_.get()};
   std::ranges::move(settings_.placement().as_arguments(), std::back_inserter(program.command));
   if (!key_file.empty()) program.environment["GOSSIP_KEY_FILE"] = key_file;
-  process_ = watch_pid(spawn(std::move(program)));
+  process_ = spawn(std::move(program));
 }
 
 }  // namespace gossip::client

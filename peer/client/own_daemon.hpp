@@ -22,7 +22,7 @@ class OwnDaemon {
   bool reap(std::chrono::milliseconds time);
 
   const Settings& settings_;
-  Descriptor process_;
+  pid_t process_ = 0;
   Descriptor last_words_;
   Clock::time_point next_try_;
 };

@@ -46,12 +46,15 @@ void Session::open_round(bool urgent) {
 void Session::open_meeting(Phase phase, bool sick) {
   wish_ = voiced_ = Wish::hurry;
   in_round_ = false;
-  send(Meet{phase, workspace_.position.steps, sick});
+  send(Meet{phase, workspace_.position.steps, sick, workspace_.position.frozen});
 }
 
 void Session::hand_over_state() {
-  if (!workspace_.flags().state_wanted.exchange(false)) return;
+  Flags& flags = workspace_.flags();
+  if (!flags.state_wanted) return;
   const auto [parcel, file] = workspace_.pack_parcel();
+  flags.frozen_wanted = false;  // Only now, since the joiner asks again while it waits.
+  flags.state_wanted = false;
   channel_.send(encode<Command>(parcel), parcel.bytes > 0 ? &file : nullptr);
 }
 

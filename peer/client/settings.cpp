@@ -19,7 +19,9 @@ Settings::Settings(const gossip_options* given) {
       throw std::invalid_argument("give both save_state and load_state, or neither");
     }
   }
-  restart_clock();
+  constexpr double default_seconds = 600;
+  start_deadline =
+      deadline_after(options.timeout_seconds != 0 ? options.timeout_seconds : default_seconds);
   Vigil vigil(*this, "start-up", start_deadline);
   whereabouts_ = std::make_unique<Whereabouts>(options, [&](Rank own, const std::string& what) {
     rank = own;
@@ -30,12 +32,6 @@ Settings::Settings(const gossip_options* given) {
   rank = static_cast<Rank>(placement().rank);
   world_size = config.world_size();
   if (!whereabouts_->why_alone.empty()) warn("is the only peer: " + whereabouts_->why_alone);
-}
-
-void Settings::restart_clock() {
-  constexpr double default_seconds = 600;
-  start_deadline =
-      deadline_after(options.timeout_seconds != 0 ? options.timeout_seconds : default_seconds);
 }
 
 // A busy host can keep a healthy daemon off the processor for longer than a very short patience.

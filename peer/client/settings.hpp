@@ -13,7 +13,6 @@ class Settings {
  public:
   explicit Settings(const gossip_options* given);
 
-  void restart_clock();
   void warn(const std::string& message) const;
   [[nodiscard]] bool interrupted() const;
   [[nodiscard]] const Placement& placement() const { return whereabouts_->placement; }

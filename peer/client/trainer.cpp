@@ -73,7 +73,8 @@ std::optional<Report> Trainer::collect() {
   std::optional<Report> report = background_.valid() ? await_background() : std::nullopt;
   if (moved_) {
     const bool changes_device = moved_->gpu != model_.gpu;
-    model_ = *std::exchange(moved_, std::nullopt);
+    model_ = std::move(*moved_);
+    moved_.reset();
     try {
       workspace_->follow_model(changes_device);
     } catch (...) {

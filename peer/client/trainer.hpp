@@ -71,8 +71,8 @@ class Trainer {
   std::uint64_t latest_round_ = 0;
   bool left_behind_ = false;
   bool started_ = false;
-  std::optional<std::uint64_t> steps_on_joining_;  ///< If the group was training already.
-  Clock::time_point next_lament_;                  ///< About a model that cannot be healed.
+  std::uint64_t steps_on_joining_ = 0;  ///< If the group was ahead of us.
+  Clock::time_point next_lament_;       ///< About a model that cannot be healed.
 };
 
 }  // namespace gossip::client

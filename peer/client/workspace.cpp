@@ -53,7 +53,7 @@ void Workspace::follow_model(bool changes_device) {
 // Frozen tensors that cost little go along in any case: a script may change them, as in an EMA.
 std::pair<Parcel, Descriptor> Workspace::pack_parcel() const {
   const Frozen tensors = frozen();
-  const bool wanted = flags().frozen_wanted.exchange(false);
+  const bool wanted = flags().frozen_wanted;
   Parcel parcel{.position = position,
                 .has_frozen = tensors.bytes() > 0 && (wanted || tensors.bytes() <= 2 * map_.bytes)};
   // Another peer's wish to join must never end our own training.

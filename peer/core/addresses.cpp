@@ -39,10 +39,14 @@ bool learn_address(State& state, const Rumour& rumour, bool first_hand) {
   if (address->is_loopback()) address->host = state.config.peers.front().host;
   const Address& known = state.config.peers[rumour.rank];
   if (known == *address) return true;
-  const Member& member = state.members[rumour.rank];
-  const bool has_moved =
-      first_hand && (!member.reachable() || rumour.status.incarnation > member.status.incarnation);
-  if (!known.empty() && !has_moved) return !first_hand;
+  Member& holder = state.members[rumour.rank];
+  if (!known.empty() && !first_hand) return true;
+  if (holder.reachable() && !holder.suspected()) {
+    holder.needs_probe = true;  // If it has died in silence, a later ping of this one will do.
+    state.warn(fmt::format("keeps out {}, which calls itself rank {} although that is alive at {}",
+                           address->text(), rumour.rank, known.text()));
+    return false;
+  }
   seat(state, rumour.rank, *address);
   return true;
 }

@@ -14,7 +14,7 @@ std::optional<Address> parse_address(const std::string& text);
 
 void introduce_others(State& state, Rank newcomer);
 
-/// Returns false for a daemon that another has replaced.
+/// Returns false for a daemon whose rank another still holds.
 bool learn_address(State& state, const Rumour& rumour, bool first_hand);
 
 }  // namespace gossip::core

@@ -96,10 +96,13 @@ void Core::on_begin(const BeginRound& begin) {
 void Core::on_meet(const Meet& meet) {
   if (!ready_for_call()) return;
   state_.position.steps = meet.steps;
+  state_.position.frozen = meet.frozen;
   state_.conduct.become(meet.sick ? Condition::sick : Condition::steady);
   if (meet.phase == Phase::finish) state_.next_round = state_.attendance.trained_until();
   if (meet.phase == Phase::healing) {
     call_ = std::make_unique<Healing>(state_);
+  } else if (meet.phase == Phase::start) {
+    call_ = std::make_unique<Start>(state_);
   } else {
     call_ = std::make_unique<Meeting>(state_, meet.phase);
   }

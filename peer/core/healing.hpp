@@ -28,8 +28,8 @@ class Healing final : public Call {
     // A donor saves its state at its next round, but it may be waiting for us somewhere else.
     const Time limit = state_.config.patience + 2 * Time(state_.attendance.standing().pace);
     if (copy_.donor() && state_.now - last_moved_ < limit) return std::nullopt;
-    state_.tell(Failed{Failure::alone, copy_.donor() ? "no peer has handed over its model in time"
-                                                     : "no peer has a finite model"});
+    state_.tell(copy_.donor() ? Failed{Failure::late, "no peer has handed over its model in time"}
+                              : Failed{Failure::alone, "no peer has a finite model"});
     return cancel();
   }
 

@@ -12,8 +12,9 @@ namespace gossip::core {
 inline void compare_layouts(State& state, Rank rank) {
   Member& member = state.members[rank];
   const Phase own = state.status.phase;
-  if (!member.has_trainer() || member.status.phase != Phase::start) return;
-  member.came = true;
+  if (member.status.phase != Phase::start) return;
+  member.came = true;  // It may be gone again, with its daemon, before we can reach it.
+  if (!member.has_trainer()) return;
   if (member.status.layout_digest == state.status.layout_digest) {
     state.differences.erase(rank);
   } else if ((own == Phase::start || trains_on(own)) && !std::exchange(member.told_layout, true)) {

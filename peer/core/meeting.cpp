@@ -17,7 +17,10 @@ void excuse_from_consensus(State& state) {
   state.announce();
 }
 
-Meeting::Meeting(State& state, Phase phase) : state_(state), phase_(phase) {
+Meeting::Meeting(State& state, Phase phase)
+    : state_(state),
+      phase_(phase),
+      starts_again_(phase == Phase::start && state.status.phase == Phase::training) {
   state_.status.phase = phase;
   ++state_.status.ballot;
   if (phase == Phase::consensus) {
@@ -33,6 +36,11 @@ Meeting::Meeting(State& state, Phase phase) : state_(state), phase_(phase) {
 }
 
 bool Meeting::attends(const Member& member) const { return state_.phase_of(member) == phase_; }
+
+bool Meeting::is_on_its_way(const Member& member) const {
+  const Phase phase = state_.phase_of(member);
+  return trains_on(phase) || phase == Phase::healing || member.in_doubt(state_.now);
+}
 
 std::vector<Rank> Meeting::attendees() const {
   return state_.us_and([&](const Member& member) { return attends(member); });
@@ -58,9 +66,11 @@ std::vector<Rank> Meeting::still_to_start() const {
   const auto impatient = [&](Rank rank) { return state_.status_of(rank).impatient; };
   const bool settles = std::ranges::any_of(attendees(), impatient) && has_quorum();
   std::vector<Rank> ranks = state_.others([&](const Member& member) {
-    return attends(member) ? !member.status.position.starts_like(state_.position)
-                           : !settles && member.status.phase != Phase::retired;
+    if (attends(member)) return !member.status.position.starts_like(state_.position);
+    if (starts_again_) return is_on_its_way(member);
+    return !settles && member.status.phase != Phase::retired;
   });
+  if (starts_again_) return ranks;
   std::erase_if(ranks,
                 [&](Rank rank) { return rank >= state_.listed && !attends(state_.members[rank]); });
   return ranks;
@@ -79,9 +89,7 @@ std::vector<Rank> Meeting::still_to_come() const {
   if (phase_ == Phase::start) return still_to_start();
   const std::uint64_t latest = latest_consensus();
   return state_.others([&](const Member& member) {
-    const Phase phase = state_.phase_of(member);
-    const bool on_its_way = trains_on(phase) || phase == Phase::healing;
-    return !attends(member) && (on_its_way || member.in_doubt(state_.now)) &&
+    return !attends(member) && is_on_its_way(member) &&
            (phase_ == Phase::finish || member.status.position.consensuses < latest);
   });
 }

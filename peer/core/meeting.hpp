@@ -24,6 +24,9 @@ class Meeting final : public Call {
   Exchange* exchange() override { return attempt_ ? attempt_->exchange() : nullptr; }
   [[nodiscard]] bool has_result() const { return attempt_ && attempt_->has_result(); }
 
+  /// Whether this is a start, and not the trainer's first.
+  [[nodiscard]] bool starts_again() const { return starts_again_; }
+
   std::optional<Phase> advance() override;
   Phase cancel() override;
   /// Gives up the current attempt.
@@ -36,6 +39,7 @@ class Meeting final : public Call {
 
  private:
   [[nodiscard]] bool attends(const Member& member) const;
+  [[nodiscard]] bool is_on_its_way(const Member& member) const;
   [[nodiscard]] std::vector<Rank> attendees() const;
   [[nodiscard]] std::vector<Rank> still_to_come() const;
   [[nodiscard]] std::vector<Rank> still_to_start() const;
@@ -48,6 +52,7 @@ class Meeting final : public Call {
 
   State& state_;
   Phase phase_;
+  bool starts_again_;
   std::optional<Attempt> attempt_;
   std::uint64_t number_ = 0;  ///< Of the latest consensus among its attendees, as it began.
   std::set<Rank> holders_;    ///< Those that have said that they hold its result.

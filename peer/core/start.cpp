@@ -7,11 +7,12 @@ namespace gossip::core {
 std::optional<Phase> Start::advance() {
   // Attendees that conclude before us must not be mistaken for a group that trains already.
   if (meeting_.has_result()) return meeting_.advance();
-  if (const auto donors = best_donors(state_); !donors.empty()) {
+  if (const auto donors = best_donors(state_); !donors.empty() && !meeting_.starts_again()) {
     return copy_from(donors, true);
   }
   if (const auto donors = better_starters(); !donors.empty()) return copy_from(donors, false);
   copy_.abandon();
+  if (meeting_.starts_again()) return meeting_.advance();
 
   const std::vector<Rank> done = state_.others([](const Member& member) {
     return member.status.phase == Phase::retired && member.status.finished;
@@ -61,8 +62,10 @@ std::optional<Phase> Start::copy_from(const std::vector<Rank>& donors, bool they
 
 // We stay until everyone has come, so that each of them gets this error and none waits for us.
 std::optional<Phase> Start::judge_strangers(const std::vector<Rank>& strangers) {
-  const std::vector<Rank> missing = state_.others(
-      [](const Member& member) { return !member.came && member.status.phase != Phase::retired; });
+  const std::vector<Rank> missing = state_.others([&](const Member& member) {
+    const bool being_dialled = member.status.segment != 0 && member.in_doubt(state_.now);
+    return (!member.came || being_dialled) && member.status.phase != Phase::retired;
+  });
   const bool everyone_came = missing.empty() || missing.front() >= state_.listed;
   for (const Rank rank : strangers) {
     if (state_.differences.contains(rank) && (trains_on(state_.members[rank].status.phase) ||
@@ -88,7 +91,7 @@ bool Start::hurry() {
 Phase Start::cancel() {
   meeting_.abandon();
   copy_.abandon();
-  return Phase::absent;
+  return meeting_.starts_again() ? Phase::training : Phase::absent;
 }
 
 }  // namespace gossip::core

@@ -7,6 +7,9 @@ namespace gossip::core {
 
 /// Gets a new trainer the group's model: from a meeting if the group is starting, or as a copy if
 /// it trains already. Fails if a peer has different tensors, or if the group has finished.
+///
+/// Trainers that have loaded a checkpoint start again: they wait for the others that train, and do
+/// not copy them.
 class Start final : public Call {
  public:
   explicit Start(State& state) : state_(state), meeting_(state, Phase::start), copy_(state) {}

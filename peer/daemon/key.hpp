@@ -21,8 +21,8 @@ struct Key {
 
 /// A trainer that runs alone has nobody to share a secret with, and leaves no file behind.
 inline bool uses_key_file(const Config& config) {
-  return config.security == Security::curve &&
-         !(config.learns_addresses() && config.world_size() == 1);
+  const bool is_alone = config.learns_addresses() && config.world_size() == 1;
+  return config.security == Security::curve && !is_alone;
 }
 
 std::filesystem::path key_file_of(const std::string& job);

@@ -72,7 +72,8 @@ void Lobby::admit(Visitor& visitor, const Attach& attach, Descriptor segment) {
   if (trainer_ != nullptr && has_hung_up(trainer_->channel.socket())) dismiss(*trainer_);
   if (trainer_ != nullptr) {
     throw std::runtime_error(
-        "this rank has a trainer already; each trainer needs a rank of its own");
+        "this rank has a trainer already; each trainer needs a rank of its own, and each job its "
+        "own ports");
   }
   trainer_ = &visitor;
   visitor.process = door::watch_process(visitor.channel.socket());

@@ -5,12 +5,11 @@
 
 namespace gossip::daemon {
 
-/// What ends a daemon: SIGINT, SIGTERM, or the end of the process that it was started for.
+/// What ends a daemon: SIGINT, SIGTERM, or the end of the trainer that has started it.
 class Stop {
  public:
-  explicit Stop(std::optional<pid_t> owner) : owner_(owner ? watch_pid(*owner) : Descriptor()) {
-    requested_ = owner && !owner_ && errno == ESRCH;
-  }
+  explicit Stop(std::optional<pid_t> parent)
+      : parent_(parent), owner_(parent ? watch_pid(*parent) : Descriptor()) {}
 
   void watch(PollSet& poll) {
     poll.add(signals_.descriptor(), [this] { requested_ = true; });
@@ -24,10 +23,12 @@ class Stop {
     poll.wait();
   }
 
-  [[nodiscard]] bool requested() const { return requested_; }
+  /// Without pidfd, the end of the parent is noticed at the next wake-up.
+  [[nodiscard]] bool requested() const { return requested_ || (parent_ && getppid() != *parent_); }
 
  private:
   Signals signals_{SIGINT, SIGTERM};
+  std::optional<pid_t> parent_;
   Descriptor owner_;
   bool requested_ = false;
 };

@@ -102,6 +102,8 @@ class Peer:
         """The calls of `step`, counted from the steps of the model that this peer began with."""
         self.last_report: Report | None = None
         """The report that a call gave last."""
+        self.leads = self.rank == 0
+        """True on one worker, which can save: the first of the latest `consensus` or `finish`."""
 
     def step(self) -> Report | None:
         """Call after each optimizer step. Returns a report if it applied a round's result."""
@@ -117,11 +119,11 @@ class Peer:
 
     def consensus(self, timeout: float | None = None) -> Report:
         """Waits until all peers that train have called it, and gives them their exact mean."""
-        return self._keep(self._call("consensus", _seconds(timeout), steps=self.steps))
+        return self._meet("consensus", timeout)
 
     def finish(self, timeout: float | None = None) -> Report:
         """Waits while others still train, gives all their exact mean, and leaves the group."""
-        report = self._keep(self._call("finish", _seconds(timeout), steps=self.steps))
+        report = self._meet("finish", timeout)
         self.close()
         return report
 
@@ -138,8 +140,8 @@ class Peer:
     def load_state_dict(self, state: Mapping[str, int]) -> None:
         """Resumes from a checkpoint. Call it on all peers, once the tensors hold that checkpoint.
 
-        It waits for the others, as `consensus` does. A restarted peer whose group has trained on
-        waits for nobody, and gets the group's newer model, steps and extra state back.
+        It waits for the others, and all take the one with the most steps. A restarted peer whose
+        group has trained on gets the group's newer model, steps and extra state back.
         """
         if not isinstance(state, Mapping) or not {"format", "steps"} <= state.keys():
             raise ValueError("this is not what Peer.state_dict returned")
@@ -179,6 +181,11 @@ class Peer:
             return self._link.call(name, arguments, steps, self._current_stream())
         finally:
             self._tensors.mark_written()
+
+    def _meet(self, name: str, timeout: float | None) -> Report:
+        report = self._keep(self._call(name, _seconds(timeout), steps=self.steps))
+        self.leads = all(self.rank < other for other in report.mixed_with)
+        return report
 
     def _keep(self, fields: tuple[int, list[int], list[int], list[int], float]) -> Report:
         distance = None if math.isnan(fields[4]) else fields[4]

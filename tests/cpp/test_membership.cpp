@@ -108,8 +108,12 @@ TEST_CASE("rounds that do not wait for a neighbour do not flood its link", "[cor
 class Host {
  public:
   std::vector<core::Effect> hear(Rank from, PeerMessage message) {
-    return core.handle(
-        {}, core::FromPeer{{"default", core.state().fingerprint, from, 0, {}, std::move(message)}});
+    return core.handle({}, core::FromPeer{{"default",
+                                           core.state().fingerprint,
+                                           from,
+                                           core.state().self,
+                                           {},
+                                           std::move(message)}});
   }
 
   void meet_guest(Rank rank, const std::string& address) {
@@ -136,6 +140,37 @@ TEST_CASE("of two guests with one rank, everyone keeps the same", "[core]") {
   host.meet_guest(3, reversed ? "b:1" : "a:1");
   CHECK(host.core.state().config.peers[3] == Address{"a", 1});
   CHECK(host.core.state().others([](const core::Member&) { return true; }) == Ranks{3});
+}
+
+/// Rank 2 of four under a launcher, which knows rank 0's host as "first".
+Host launched() {
+  return {{{.config = {.peers = {{"first", 1}, {}, {"own", 1}, {}}, .run = "run"}, .rank = 2}, {}}};
+}
+
+TEST_CASE("addresses are learnt from rank 0, where loopback means its host", "[core]") {
+  Host host = launched();
+  host.hear(0, Gossip{Occasion::news,
+                      {{0, {.incarnation = 1}, false, "localhost:1"},
+                       {.rank = 1, .address = "127.0.0.1:2"},
+                       {.rank = 2, .address = "former:1"},
+                       {.rank = 3, .address = "other:3"}}});
+  CHECK(host.core.state().config.peers ==
+        std::vector<Address>{{"first", 1}, {"first", 2}, {"own", 1}, {"other", 3}});
+}
+
+TEST_CASE("a rank moves only on its own word, and once its old daemon is gone", "[core]") {
+  Host host = launched();
+  const auto address_after = [&](Rank from, const char* address) {
+    Gossip gossip{Occasion::news, {{3, {.incarnation = 2}, false, address}}};
+    if (from != 3) gossip.rumours.insert(gossip.rumours.begin(), {from, {.incarnation = 1}});
+    host.hear(from, gossip);
+    return host.core.state().address_of(3);
+  };
+  host.meet_guest(3, "a:1");
+  CHECK(address_after(3, "b:1") == "a:1");
+  std::ignore = host.core.handle({}, core::LinkChanged{3, false});
+  CHECK(address_after(0, "b:1") == "a:1");
+  CHECK(address_after(3, "b:1") == "b:1");
 }
 
 }  // namespace

@@ -41,6 +41,9 @@ def train(worker, style, device):
                 peer.average()
                 nn.utils.clip_grad_norm_(model.parameters(), 0.1)
 
+        if style == "closure":
+            with pytest.raises(ZeroDivisionError):
+                optimizer.step(lambda: 1 / 0)
         optimizer.step(closure if style == "closure" else closure())
     before = vector_of(model)
     assert peer.steps == 10
@@ -81,8 +84,40 @@ def test_each_rank_may_have_its_own_loss_scale(make_cluster, fused):
     assert make_cluster(2).run(take_one_step, fused, False) == [(-3, False)] * 2
 
 
-def test_non_finite_gradients_are_named_and_left_out(make_cluster):
-    assert make_cluster(2).run(take_one_step, False, True) == [(-1, False), (-1, True)]
+def test_non_finite_gradients_are_named_and_all_skip_the_step(make_cluster):
+    assert make_cluster(2).run(take_one_step, False, True) == [(0, False), (0, True)]
+
+
+def overflow_on_one_rank(worker, style):
+    model = make_model(0, "cpu").float()
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.1, fused=style == "fused")
+    scheduler = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.9)
+    scaler, warnings = torch.amp.GradScaler("cpu"), collect_warnings()
+    peer = gossipd.torch.attach(model, optimizer, average="gradients")
+    for step in range(8):
+        optimizer.zero_grad()
+        factor = torch.inf if (worker.rank, step) == (1, 3) else 1
+        scaler.scale(loss_of(model, worker.rank, step) * factor).backward()
+        if style == "by hand":
+            scaler.unscale_(optimizer)
+            peer.average()
+        scaler.step(optimizer)
+        scaler.update()
+        scheduler.step()
+    vector = vector_of(model)
+    peer.finish()
+    return vector, "another learning rate" in warnings()
+
+
+@pytest.mark.parametrize("style", ["fused", "by hand"])
+def test_replicas_stay_equal_through_an_overflow(make_cluster, style):
+    (first, warned), (second, _) = make_cluster(2).run(overflow_on_one_rank, style)
+    np.testing.assert_allclose(first, second, atol=1e-5)
+    assert not warned
+
+
+def test_schedules_that_an_overflow_has_put_out_of_step_are_named(make_cluster):
+    assert all(warned for _, warned in make_cluster(2).run(overflow_on_one_rank, "in the step"))
 
 
 def hold_still(worker, seed):

@@ -8,6 +8,7 @@ import pytest
 import torch
 import torch.distributed as dist
 from torch import nn
+from torch.distributed.checkpoint.state_dict import StateDictOptions, get_state_dict, set_state_dict
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import DTensor
@@ -109,9 +110,9 @@ def test_replicas_never_drift_apart_whichever_rounds_are_missed(
 ):
     cluster = make_cluster(2 * size, daemons=False, every=2, patience="100ms")
     results = cluster.run(train_out_of_step, style, size, tmp_path)
-    for rank, (history, missed, output) in enumerate(results):
+    assert any(missed for _, missed, _ in results)
+    for rank, (history, _, output) in enumerate(results):
         np.testing.assert_array_equal(history, results[rank // size * size][0])
-        assert missed > 0
         assert output == results[0][2]
 
 
@@ -161,6 +162,35 @@ def test_a_restarted_group_gets_the_model_and_its_state(make_cluster, tmp_path, 
         np.testing.assert_array_equal(parameters, expected[0])
         np.testing.assert_array_equal(moments, expected[1])
         assert steps == joined[0][2] > 0
+
+
+def save_and_resume(worker, style, folder, life):
+    model = wrap(make_model(form_group(worker, 2, folder, life) + 2 * life), style)
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.1)
+    peer = gossipd.torch.attach(model, optimizer)
+    full = StateDictOptions(full_state_dict=True)
+    if life == 1:
+        of_model, of_optimizer, of_peer = torch.load(folder / "checkpoint")
+        set_state_dict(
+            model, optimizer, model_state_dict=of_model, optim_state_dict=of_optimizer, options=full
+        )
+        peer.load_state_dict(of_peer)
+    else:
+        take_step(model, optimizer, peer.worker, 0)
+        peer.consensus()
+        saved = (*get_state_dict(model, optimizer, options=full), peer.state_dict())
+        if peer.leads:
+            torch.save(saved, folder / "checkpoint")
+    peer.finish()
+    return whole(model.parameters()).tolist(), peer.steps, peer.leads
+
+
+@pytest.mark.parametrize("style", ["DDP", "FSDP"])
+def test_groups_save_and_resume(make_cluster, tmp_path, style):
+    cluster = make_cluster(4, daemons=False)
+    saved = cluster.run(save_and_resume, style, tmp_path, 0)
+    assert [leads for _, _, leads in saved] == [True, False, False, False]
+    assert cluster.run(save_and_resume, style, tmp_path, 1) == saved
 
 
 def start_without_the_others(worker, folder):

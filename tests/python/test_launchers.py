@@ -120,10 +120,12 @@ def test_slurm_trains_and_spares_the_survivors(make_hosts, tmp_path_factory):
         assert sorted(re.findall(r"survived with \[(\d)\]", output)) == ["0", "2"]
 
 
-def test_the_lightning_example():
+def test_the_lightning_example_trains_and_resumes(tmp_path):
     pytest.importorskip("lightning")
-    script = EXAMPLES / "lightning_callback.py"
-    output = finished([GOSSIPD, "launch", "-n", "2", "--", *PYTHON, script])
-    results = re.findall(r"accuracy (\S+)%, weights sum to (\S+)", output)
-    assert results == [results[0]] * 2
-    assert float(results[0][0]) > 97
+    command = [GOSSIPD, "launch", "-n", "2", "--", *PYTHON, EXAMPLES / "lightning_callback.py"]
+    for steps in ("300", "400"):
+        output = finished([*command, "--checkpoint", tmp_path / "c", "--steps", steps])
+        results = re.findall(rf"step {steps}: accuracy (\S+)%, weights sum to (\S+)", output)
+        assert results == [results[0]] * 2
+        assert float(results[0][0]) > 97
+    assert "Restored all states" in output

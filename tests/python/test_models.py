@@ -183,6 +183,31 @@ def test_a_round_in_flight_reaches_tensors_that_have_moved(make_cluster, device)
     assert make_cluster(2, every=1).run(replace_the_tensors, device) == [([0.5, 0.5], [1, 1])] * 2
 
 
+def be_healed_under_a_numpy_schedule(worker):
+    model = nn.Linear(2, 2)
+    optimizer = torch.optim.SGD(model.parameters())
+    scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, np.cos)
+    warnings = collect_warnings()
+    peer = gossipd.torch.attach(model, optimizer, state={"scheduler": scheduler})
+    model.bias.data *= [1, torch.nan][worker.rank]
+    peer.finish()
+    return model.bias.isfinite().all().item(), "has been healed" in warnings()
+
+
+def test_numpy_numbers_in_the_state_can_be_handed_over(make_cluster):
+    assert make_cluster(2).run(be_healed_under_a_numpy_schedule) == [(True, False), (True, True)]
+
+
+def test_what_would_fail_later_is_refused_at_once():
+    model = nn.Linear(2, 2)
+    optimizer = torch.optim.SGD([{"params": model.parameters(), "note": np.zeros(3)}])
+    with pytest.raises(gossipd.GossipError, match="a joiner could not get"):
+        gossipd.torch.attach(model, optimizer)
+    model = nn.LazyLinear(2)
+    with pytest.raises(gossipd.GossipError, match="run a forward pass"):
+        gossipd.torch.attach(model, torch.optim.SGD(model.parameters()))
+
+
 def test_weights_may_begin_at_any_byte():
     model = nn.Linear(2, 1)
     model.weight.data = torch.frombuffer(bytearray(9), dtype=torch.float32, offset=1).view(1, 2)
@@ -271,7 +296,7 @@ def test_batches_split_each_epoch_and_resume(make_cluster, count, size):
         assert set(indices) == set(range(count))
         assert len(indices) < count + 3
     for whole, rests in results:
-        assert rests == [(len(whole[2 * n :]), whole[2 * n :]) for n in range(8)]
+        assert rests == [(len(whole), whole[2 * n :]) for n in range(8)]
 
 
 def list_batches(_worker, count, size):

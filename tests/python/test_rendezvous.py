@@ -137,6 +137,20 @@ def test_one_peer_can_follow_another_with_the_settings_of_a_file(make_hosts, mak
     assert results == [[(32, 0.5)] * 3] * 2
 
 
+def start_with_other_tensors(worker, hosts):
+    take_variables(worker, hosts, 5)
+    with pytest.raises(gossipd.GossipError) as error:
+        join(worker, 10 + (worker.rank == 3))
+    return str(error.value)
+
+
+def test_every_rank_hears_of_a_mismatch_although_the_daemons_leave(make_hosts, make_cluster):
+    hosts = make_hosts(5)
+    cluster = make_cluster(5, hosts=hosts, daemons=False)
+    for _ in range(5):
+        assert all("on rank 3" in each for each in cluster.run(start_with_other_tensors, hosts))
+
+
 OPEN_MPI = {"OMPI_COMM_WORLD_RANK": "0", "OMPI_COMM_WORLD_SIZE": "2"}
 
 

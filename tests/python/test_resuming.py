@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -29,20 +30,69 @@ def test_all_peers_resume_from_a_saved_state(make_cluster):
     assert make_cluster(2, mode="blocking", every=3).run(resume) == [expected] * 2
 
 
-def train_on(worker):
+def resume_from_other_checkpoints(worker, is_second_life):
+    values, frozen = np.zeros(10), np.zeros((3, 3_000_000))[:, ::-1]  # Several pieces, strided.
+    peer = gossipd.Peer({"values": values, "frozen": frozen}, frozen=["frozen"])
+    if not is_second_life:
+        values[:], frozen[:] = worker.rank + 1, np.arange(3)[:, None] + worker.rank
+        peer.load_state_dict({"format": 1, "steps": [100, 200, 0][worker.rank]})
+    found = peer.steps, values[0], frozen.min(axis=1).tolist(), frozen.max(axis=1).tolist()
+    if not is_second_life:
+        worker.sync()
+        if worker.rank == 2:
+            os._exit(0)
+        step_until(peer, lambda: peer.last_report and peer.last_report.finishing)
+    peer.finish()
+    return found, peer.leads
+
+
+def test_the_newest_checkpoint_wins_with_its_frozen_tensors(make_cluster):
+    cluster = make_cluster(3)
+    *stayers, gone = cluster.start_trainers(resume_from_other_checkpoints, False)
+    gone.process.join(60)
+    (steps, *model), leads = cluster.start_trainer(2, resume_from_other_checkpoints, True).result()
+    assert (steps >= 200, model, leads) == (True, [2, [1, 2, 3], [1, 2, 3]], False)
+    assert [each.result() for each in stayers] == [
+        ((200, *model), each is stayers[0]) for each in stayers
+    ]
+
+
+def resume_after_a_restart(worker, is_first_life):
+    peer, values = join(worker, 10)
+    if is_first_life and worker.rank == 1:
+        os._exit(0)
+    worker.sync()
+    values[:] = 7
+    time.sleep(0.5 if worker.rank == 0 else 0)
+    peer.load_state_dict(FORMAT_1)
+    peer.finish()
+    return peer.steps, values[0]
+
+
+def test_a_worker_that_restarts_before_the_group_has_resumed_resumes_with_it(make_cluster):
+    cluster = make_cluster(2)
+    first, gone = cluster.start_trainers(resume_after_a_restart, True)
+    gone.process.join(60)
+    second = cluster.start_trainer(1, resume_after_a_restart, False)
+    assert first.result() == second.result() == (1000, 7)
+
+
+def train_on(worker, sign, ends_early):
     peer, values = join(worker, 10, steps=5000)
     if worker.rank == 1:
         os._exit(0)
     values[:] = 9
     peer.average()
     worker.sync()
-    step_until(peer, lambda: peer.last_report.finishing)
+    step_until(peer, lambda: sign.exists() if ends_early else peer.last_report.finishing)
     peer.finish()
     return values[0]
 
 
-def return_with_an_old_checkpoint(worker):
+def return_with_an_old_checkpoint(worker, sign):
     peer, values = join(worker, 10)
+    sign.touch()
+    time.sleep(0.5)
     values[:] = 7
     peer.load_state_dict(FORMAT_1)
     resumed = values[0], peer.steps >= 5000
@@ -50,12 +100,14 @@ def return_with_an_old_checkpoint(worker):
     return resumed
 
 
-def test_an_old_checkpoint_does_not_pull_a_running_group_back(make_cluster):
+@pytest.mark.parametrize("ends_early", [False, True], ids=["training", "finishing"])
+def test_an_old_checkpoint_does_not_pull_the_group_back(make_cluster, tmp_path, ends_early):
     cluster = make_cluster(2).with_the_test_at_the_barrier(1)
-    first, gone = cluster.start_trainers(train_on)
+    first, gone = cluster.start_trainers(train_on, tmp_path / "joined", ends_early)
     cluster.barrier.wait(60)
     gone.process.join()
-    assert cluster.start_trainer(1, return_with_an_old_checkpoint).result() == (9, True)
+    second = cluster.start_trainer(1, return_with_an_old_checkpoint, tmp_path / "joined")
+    assert second.result() == (9, True)
     assert first.result() == 9
 
 

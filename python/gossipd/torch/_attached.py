@@ -41,6 +41,7 @@ class AttachedPeer(Peer):
         self._steps_unseen = 0
         self._hooks: list[torch.utils.hooks.RemovableHandle] = []
         self._refuse_master_weights()
+        self._extras.require_portable()
         super().__init__(
             self._current_tensors(),
             statistics=self._model.statistics,
@@ -55,6 +56,7 @@ class AttachedPeer(Peer):
         self.worker: int = self.rank * size + place
         """The same as `rank`, unless a peer is a group of workers."""
         self.workers: int = self.world_size * size
+        self.leads = self.worker == 0
 
         # The optimizer keeps this peer alive. A global hook that did so would keep both for ever.
         this = weakref.ref(self)
@@ -71,7 +73,8 @@ class AttachedPeer(Peer):
         """This worker's batches of indices for all epochs, as a `batch_sampler` for a DataLoader.
 
         Each epoch is shuffled anew and split evenly. It begins at `steps`, so a worker that resumes
-        or joins skips what is done. `per_step` is the number of batches that one step accumulates.
+        or joins skips what is done; its length stays that of the whole run.
+        `per_step` is the number of batches that one step accumulates.
         """
         worker = (self.worker, self.workers)
         return Batches(dataset, batch_size, epochs, seed, worker, lambda: self.steps * per_step)
@@ -100,9 +103,13 @@ class AttachedPeer(Peer):
             return tensors
         return {name: local_part(tensor) for name, tensor in tensors.items()}
 
+    def _meet(self, name: str, timeout: float | None) -> Report:
+        self._model.require_nothing_new()
+        report = super()._meet(name, timeout)
+        self.leads &= self._group is None or self._group.rank == 0
+        return report
+
     def _call(self, name: str, *arguments: object, steps: int) -> Any:
-        if name in ("consensus", "finish"):
-            self._model.require_nothing_new()
         # Many optimizers make their state in their first step.
         if not self._masters_ruled_out and self.steps > self._first_step:
             self._refuse_master_weights()

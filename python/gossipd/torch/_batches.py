@@ -23,7 +23,7 @@ class Batches(Sampler[list[int]]):
         self._done = done
 
     def __len__(self) -> int:
-        return max(0, self._epochs * len(self._epoch) - self._done())
+        return self._epochs * len(self._epoch)  # Of the whole run, as a schedule needs it.
 
     def __iter__(self) -> Iterator[list[int]]:
         first, skipped = divmod(self._done(), max(1, len(self._epoch)))

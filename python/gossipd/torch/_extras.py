@@ -1,5 +1,8 @@
 """What a peer that joins or is healed gets besides the model."""
 
+import copy
+import io
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, BinaryIO, Protocol
 
@@ -35,16 +38,20 @@ class Extras:
         self.restore(torch.load(file, map_location="cpu", weights_only=True))
 
     def gather(self) -> Saved:
-        # A DTensor would carry the ranks of our group into another.
-        states = [optimizer.state_dict() for optimizer in self.optimizers]
-        for state in states:
-            state["state"] = {
-                index: {key: local_part(value) for key, value in entry.items()}
-                if isinstance(entry, dict)
-                else entry
-                for index, entry in state["state"].items()
-            }
-        return states, {name: each.state_dict() for name, each in self.others.items()}
+        states = [_plain(optimizer.state_dict()) for optimizer in self.optimizers]
+        return states, {name: _plain(each.state_dict()) for name, each in self.others.items()}
+
+    def require_portable(self) -> None:
+        """Or the first to find out would be a worker that is trying to recover."""
+        try:
+            file = io.BytesIO()
+            torch.save(_plain(self.gather(), tensors_as=lambda _: None), file)
+            torch.load(io.BytesIO(file.getvalue()), weights_only=True)
+        except Exception as error:
+            raise GossipError(
+                "a joiner could not get the optimizer's state and `state`: each `state_dict()` "
+                "must work on one worker alone, and hold only tensors, numbers, text and containers"
+            ) from error
 
     def restore(self, saved: Saved) -> None:
         states, others = saved
@@ -64,6 +71,21 @@ class Extras:
             if not (self.training_has_begun and isinstance(each, LRScheduler)):
                 each.load_state_dict(others[name])
         self.loads += 1
+
+
+def _plain(value: Any, tensors_as: Callable[[Any], Any] = local_part) -> Any:
+    """A DTensor would carry our group's ranks into another, and NumPy's numbers do not load."""
+    if isinstance(value, torch.Tensor):
+        return tensors_as(value)
+    if isinstance(value, dict):
+        value = copy.copy(value)
+        for key in value:
+            value[key] = _plain(value[key], tensors_as)
+    elif type(value) in (list, tuple):
+        return type(value)(_plain(each, tensors_as) for each in value)
+    elif type(value).__module__ == "numpy" and value.ndim == 0:
+        return value.item()
+    return value
 
 
 def _shard_like(parameter: Any, entry: dict[str, Any]) -> None:

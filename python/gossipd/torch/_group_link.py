@@ -56,11 +56,12 @@ class GroupLink(Link):
         return [each for each in self._tensors if self._group.owns(each[0])]
 
     def _together(self, action: Callable[[], object]) -> Any:
-        loads, result, error = self._extras.loads, None, None
+        loads, result, own_error = self._extras.loads, None, None
         try:
             result = action()
-        except _native.GossipError as raised:
-            error = str(raised)
+        except Exception as raised:
+            own_error = raised
+        error = own_error and str(own_error)
         facts = self._own and self._own.facts()
         outcomes = self._group.gather((result, facts, error, self._extras.loads > loads))
         results, all_facts, errors, loaded = zip(*outcomes, strict=True)
@@ -69,6 +70,8 @@ class GroupLink(Link):
         if any(loaded):
             self._spread(frozen=True)
             self._spread_extras()
+        if own_error:
+            raise own_error
         for error in filter(None, errors):
             raise _native.GossipError(error)
         return _merged([each for each in results if each])
@@ -90,7 +93,9 @@ class GroupLink(Link):
                 for index, parameter in enumerate(trained_by(optimizer)):
                     name = names.get(id(parameter))
                     if name is not None and axis not in self._group.replicated[name]:
-                        theirs["state"][index] = ours["state"].get(index, {})
+                        theirs["state"].pop(index, None)
+                        if index in ours["state"]:
+                            theirs["state"][index] = ours["state"][index]
             states = their_states
         self._extras.restore((states, others))
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import torch
+from torch.nn.parameter import is_lazy
 from torch.optim import Optimizer
 
 from gossipd._native import GossipError
@@ -42,7 +43,10 @@ class Model:
         for name, (table, key) in self._places.items():
             tensors[name] = table[key] if key in table else None  # noqa: SIM401 (TorchScript)
             if tensors[name] is None:
-                raise GossipError(f'tensor "{name}" has left the model since `attach`')
+                raise GossipError(
+                    f'tensor "{name}" has left the model; prune it or apply a parametrization '
+                    "before `attach`"
+                )
         return tensors
 
     def require_all_trained(
@@ -110,6 +114,8 @@ def _places_in(model: torch.nn.Module) -> tuple[dict[str, _Place], dict[str, _Pl
     parameters, buffers = {}, {}
     for path, module in model.named_modules():
         prefix = f"{path}.".replace("_orig_mod.", "").lstrip(".")
+        if any(map(is_lazy, [*module._parameters.values(), *module._buffers.values()])):
+            raise GossipError(f'module "{path}" is lazy; run a forward pass before `attach`')
         for key, tensor in module._parameters.items():
             # What is frozen may be quantised, in a type that we cannot copy.
             if tensor is not None and (tensor.requires_grad or _is_plain(tensor)):
