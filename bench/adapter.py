@@ -1,8 +1,9 @@
 """Times start-up and a training step through `attach`, beside DDP, on the workers of one torchrun.
 
-torchrun --standalone --nproc-per-node 2 bench/adapter.py
+torchrun --master-addr 127.0.0.1 --nproc-per-node 2 bench/adapter.py
 """
 
+import collections
 import itertools
 import statistics
 import time
@@ -48,7 +49,7 @@ def milliseconds(wrap: Wrap, shape: tuple[int, int, int]) -> tuple[float, float]
     dist.barrier()
     marks = [time.perf_counter()]
     model, peer = wrap(model, optimizer)
-    for _ in range(10):
+    for _ in range(8):
         marks.append(time.perf_counter())
         for _ in range(8):
             optimizer.zero_grad()
@@ -66,10 +67,13 @@ def main() -> None:
         f"| ms a step (start-up) | {' | '.join(MODELS)} |",
         "|---" + "|--:" * len(MODELS) + "|",
     ]
-    for name, wrap in CONTENDERS.items():
-        times = [milliseconds(wrap, shape) for shape in MODELS.values()]
+    times = collections.defaultdict(list)
+    for _, model, name in itertools.product(range(3), MODELS, CONTENDERS):
+        times[name, model].append(milliseconds(CONTENDERS[name], MODELS[model]))
+    for name in CONTENDERS:
+        cells = (map(statistics.median, zip(*times[name, model], strict=True)) for model in MODELS)
         lines.append(
-            f"| {name} |" + "".join(f" {step:.3g} ({start:.0f}) |" for start, step in times)
+            f"| {name} |" + "".join(f" {step:.3g} ({start:.0f}) |" for start, step in cells)
         )
     if dist.get_rank() == 0:
         print("\n".join(lines))
