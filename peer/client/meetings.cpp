@@ -24,7 +24,7 @@ gossip_status status_of(Failure failure) {
 
 void Trainer::start() {
   Vigil vigil(settings_, "start-up", settings_.start_deadline);
-  const std::uint64_t own_steps = position_.steps;
+  const std::uint64_t own_steps = settings_.options.steps;
   const std::string daemon = settings_.config.join
                                  ? "its daemon to get a rank from " + settings_.config.join->text()
                                  : "its daemon";
@@ -54,7 +54,8 @@ void Trainer::resume(std::uint64_t steps) {
   collect();
   workspace_->mixer().discard();
   // A loader may take one empty step, to have the optimizer make its state.
-  const bool group_is_ahead = steps_on_joining_ > 0 && position_.steps <= steps_on_joining_ + 1;
+  const std::uint64_t joined_at = std::exchange(steps_on_joining_, 0);
+  const bool group_is_ahead = joined_at > 0 && position_.steps <= joined_at + 1;
   position_.steps = steps;
   position_.frozen = workspace_->frozen().digest();
   const auto open = [&](Phase phase) {

@@ -21,7 +21,7 @@ peer = gossipd.Peer({"w": numpy.zeros(1)})
 if peer.rank == 1:
     os.kill(os.getpid(), 9)
 time.sleep(3)
-print("survived with", peer.finish().mixed_with)
+os.write(1, f"survived with {peer.finish().mixed_with}".encode())  # Whole, since others write too.
 """
 
 needs_mpirun = pytest.mark.skipif(not shutil.which("mpirun"), reason="no mpirun")

@@ -18,7 +18,7 @@ WITHOUT_PRIVILEGES = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
 
 
 def require_one_line(output, workers):
-    results = re.findall(rf"rank \d+ of {workers}: slope (\S+), offset (\S+)", output)
+    results = re.findall(rf"rank \d+ of {workers}: slope (\S+), offset ([-.\d]+)", output)
     assert results == [results[0]] * workers, output
     assert [float(each) for each in results[0]] == pytest.approx([3, -2], abs=0.02)
 
