@@ -3,7 +3,8 @@
 add_library(gossip_gpu_cpu OBJECT cpu/device.cpp cpu/shard_mean.cpp)
 target_link_libraries(gossip_gpu_cpu PRIVATE gossip_base gossip::thrust)
 target_compile_definitions(gossip_gpu_cpu PRIVATE THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP)
-target_compile_options(gossip_gpu_cpu PRIVATE -O3 -ffp-contract=off -fno-trapping-math -fopenmp-simd)
+target_compile_options(gossip_gpu_cpu PRIVATE
+  $<$<CONFIG:Release,RelWithDebInfo>:-O3> -ffp-contract=off -fno-trapping-math -fopenmp-simd)
 
 add_library(gossip_gpu STATIC mixer.cpp tiling.cpp)
 target_link_libraries(gossip_gpu PUBLIC gossip_base PRIVATE gossip_gpu_cpu)

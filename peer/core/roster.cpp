@@ -17,6 +17,12 @@ constexpr Time benefit_of_doubt = std::chrono::seconds(3);
 /// A suspect gets a probe of our own this many periods before we give it up.
 constexpr std::uint32_t last_call = 4;
 
+std::string difference_from(const Config& own, const std::string& job) {
+  if (job != own.job) return fmt::format(R"(belongs to job "{:.128}", not "{}")", job, own.job);
+  return own.learns_addresses() ? "belongs to another run, or has another topology, every or mode"
+                                : "has a topology file with other peers, topology, every or mode";
+}
+
 }  // namespace
 
 Roster::Roster(State& state) : state_(state), grapevine_(state) {
@@ -34,12 +40,7 @@ bool Roster::admits(const Envelope& envelope) {
     objections_.erase(envelope.from);
     return state_.exists(envelope.from) || std::holds_alternative<Gossip>(envelope.message);
   }
-  const std::string objection =
-      envelope.job != state_.config.job
-          ? fmt::format(R"(belongs to job "{:.128}", not "{}")", envelope.job, state_.config.job)
-      : state_.config.learns_addresses()
-          ? "belongs to another run, or has another topology, every or mode"
-          : "has a topology file with other peers, topology, every or mode";
+  const std::string objection = difference_from(state_.config, envelope.job);
   if (objections_.emplace(envelope.from, objection).second) {
     state_.log(Severity::warning, fmt::format("refusing a daemon that calls itself rank {}: it {}",
                                               envelope.from, objection));

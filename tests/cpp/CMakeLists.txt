@@ -3,7 +3,7 @@ find_package(Catch2 REQUIRED)
 add_library(gossip_test_main OBJECT main.cpp)
 target_link_libraries(gossip_test_main PUBLIC gossip_base Catch2::Catch2)
 # Less optimisation halves the time to build.
-target_compile_options(gossip_test_main PUBLIC -O1)
+target_compile_options(gossip_test_main PUBLIC $<$<CONFIG:Release>:-O1>)
 
 add_executable(gossip_core_tests
   test_chaos.cpp test_codec.cpp test_config.cpp test_layout.cpp test_meetings.cpp
