@@ -3,17 +3,11 @@
 #include <fmt/format.h>
 
 #include <charconv>
-#include <cstdlib>
 
+#include "base/variable.hpp"
 #include "topology/config.hpp"
 
 namespace gossip::client {
-
-/// Empty if it is not set.
-inline std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 template <class Number>
 std::optional<Number> number_in(const char* name) {

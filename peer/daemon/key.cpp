@@ -8,6 +8,7 @@
 #include <fstream>
 #include <iomanip>
 
+#include "base/variable.hpp"
 #include "peer/local/descriptor.hpp"
 
 namespace gossip::daemon {
@@ -42,16 +43,12 @@ void create(const fs::path& file) {
 }  // namespace
 
 fs::path key_file_of(const std::string& job) {
-  const auto variable = [](const char* name) {
-    const char* value = std::getenv(name);
-    return fs::path(value != nullptr ? value : "");
-  };
   if (fs::path named = variable("GOSSIP_KEY_FILE"); !named.empty()) return named;
   fs::path folder = variable("XDG_CONFIG_HOME");
   if (folder.empty() && variable("HOME").empty()) {
     throw std::runtime_error("HOME is not set, so set GOSSIP_KEY_FILE to the job's key file");
   }
-  if (folder.empty()) folder = variable("HOME") / ".config";
+  if (folder.empty()) folder = fs::path(variable("HOME")) / ".config";
   return folder / "gossipd" / (job + ".key");
 }
 
